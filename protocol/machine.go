@@ -1,0 +1,75 @@
+// Package protocol holds what the protocol adapters share: acceptors, protocol
+// detection and the driver that moves a connection's bytes. It is not a
+// supported API; use the root package.
+package protocol
+
+import (
+	"crypto/tls"
+	"time"
+)
+
+// Machine is one connection's protocol logic. It does no I/O and reads no
+// clock. The driver calls it under the connection's lock, never concurrently.
+type Machine interface {
+	// Receive takes the next bytes, cut anywhere. The machine copies what it
+	// must keep: data is reused after the call.
+	Receive(data []byte, now time.Time)
+	// Produce appends what is ready to be sent, stopping at about
+	// [OutputBatchBytes]. The driver calls it after Receive, after a wake and
+	// at the deadline, and again after each write until it appends nothing.
+	Produce(out *Output, now time.Time)
+	// Status tells the driver what to do next.
+	Status() Status
+	// Shutdown asks the machine to say goodbye because the broker is stopping.
+	Shutdown(now time.Time)
+	// Close releases everything. It is the last call, and comes exactly once.
+	Close()
+}
+
+// Status is a machine's wishes after a call.
+type Status struct {
+	// Deadline is when Produce is next due without other cause; zero for never.
+	// The driver also calls Produce then while a write is stalled, with
+	// Output.Stalled set.
+	Deadline time.Time
+	// Paused stops reading, because the machine's buffers are full.
+	Paused bool
+	// Done ends the connection once the output so far is written.
+	Done bool
+}
+
+// OutputBatchBytes is about how much one write carries.
+const OutputBatchBytes = 256 << 10
+
+// Output collects bytes for one write.
+type Output struct {
+	Bytes []byte
+	// Ends lists the offsets in Bytes at which STOMP frames end, when Framed
+	// is set: a WebSocket sends each frame as one message. Bytes after the
+	// last offset begin a message that later output continues.
+	Ends   []int
+	Framed bool
+	// Stalled means that the previous write has not finished: the machine
+	// checks its time-outs and appends nothing.
+	Stalled bool
+}
+
+// Peer is what a machine knows of its connection.
+type Peer struct {
+	Remote    string
+	WebSocket bool
+	TLS       *tls.ConnectionState // nil without TLS
+	// Bearer is a token from the WebSocket upgrade request, if any.
+	Bearer string
+	// Wake schedules a call of Produce. It never blocks, from any goroutine.
+	Wake func()
+	// Go runs slow work, such as checking a password, off the connection's
+	// lock, and then wakes the machine. The driver waits for it before Close.
+	Go func(work func())
+	// Alive returns when the transport last saw a sign of life that carried
+	// no bytes for the machine, such as a WebSocket pong.
+	Alive func() time.Time
+}
+
+// NewMachine starts a protocol on a new connection.
+type NewMachine func(peer Peer, now time.Time) Machine

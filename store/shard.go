@@ -1,0 +1,54 @@
+// Package store declares how the engine keeps state: ordered keys, changed by
+// atomic batches through one ordered, asynchronous commit call. Package
+// store/pebbledb implements it. It is not a supported API; use the root package.
+package store
+
+// Ticket is a batch's place in its shard's commit order. Zero is always committed.
+type Ticket uint64
+
+// Waiter is told when a batch is safe. It runs on the commit path, in commit
+// order: it may commit more, but must not wait for the store.
+type Waiter interface{ Committed() }
+
+// WaiterFunc makes a function a [Waiter].
+type WaiterFunc func()
+
+// Committed calls f.
+func (f WaiterFunc) Committed() { f() }
+
+// Shard is one node's share of the data. Its methods are safe for concurrent use.
+type Shard interface {
+	// ID is random, and fixed when the shard is made.
+	ID() uint64
+	// Commit takes over b and returns at once. Batches become safe whole and in order.
+	Commit(b *Batch) Ticket
+	// Committed returns the latest ticket that is safe.
+	Committed() Ticket
+	// Notify hurries the ticket's batch and tells w once it is safe. If it is
+	// safe already, Notify returns false and w is not told.
+	Notify(t Ticket, w Waiter) bool
+	// Throttle blocks while too much is waiting to be written.
+	Throttle()
+	// Writable returns why new data should be refused, such as a nearly full disk.
+	Writable() error
+	// Failed is closed when the shard can commit no more; Err then says why.
+	Failed() <-chan struct{}
+	Err() error
+	// Fail stops the shard because its user found it damaged.
+	Fail(err error)
+	Reader
+}
+
+// Reader reads a shard. It sees every safe batch, and perhaps later ones.
+type Reader interface {
+	// Get returns a copy of the key's value, or nil if there is none.
+	Get(key []byte) ([]byte, error)
+	// Scan visits the keys in [from, to) in order until visit returns false.
+	// Key and value are valid only during the visit.
+	Scan(from, to []byte, visit func(key, value []byte) bool) error
+}
+
+// Local reports whether a key belongs to this process alone: it starts with a
+// lower-case letter. Such keys are never replicated or backed up, and their
+// owner deletes them when it starts.
+func Local(key []byte) bool { return key[0] >= 'a' }
