@@ -1,0 +1,193 @@
+package api
+
+import "time"
+
+// The kinds of [Queue].
+const (
+	KindQueue        = "queue"
+	KindSubscription = "subscription"
+	KindTemporary    = "temporary"
+)
+
+// Counters count a queue's messages since it was loaded.
+type Counters struct {
+	In           int64 `json:"in" doc:"Equals depth + acknowledged + expired + deadLettered + dropped + moved."`
+	Acknowledged int64 `json:"acknowledged"`
+	Expired      int64 `json:"expired"`
+	DeadLettered int64 `json:"deadLettered"`
+	Dropped      int64 `json:"dropped" doc:"By a policy, a newer last value or an operator."`
+	Moved        int64 `json:"moved" doc:"To another node."`
+	Redelivered  int64 `json:"redelivered"`
+	Refused      int64 `json:"refused"`
+	Duplicates   int64 `json:"duplicates"`
+}
+
+// Queue is the state of a queue or a subscription, over the whole cluster.
+type Queue struct {
+	Name         string `json:"name"`
+	Kind         string `json:"kind" enum:"queue,subscription,temporary"`
+	Durable      bool   `json:"durable"`
+	AutoCreated  bool   `json:"autoCreated"`
+	Paused       bool   `json:"paused"`
+	Topic        string `json:"topic,omitempty" doc:"A subscription's topic or pattern."`
+	Selector     string `json:"selector,omitempty" doc:"A subscription's selector."`
+	ClientID     string `json:"clientId,omitempty"`
+	Subscription string `json:"subscription,omitempty"`
+
+	Depth        int64     `json:"depth" doc:"ready + inFlight + backingOff + scheduled."`
+	Ready        int64     `json:"ready"`
+	InFlight     int64     `json:"inFlight"`
+	BackingOff   int64     `json:"backingOff"`
+	Scheduled    int64     `json:"scheduled"`
+	Bytes        int64     `json:"bytes"`
+	Consumers    int       `json:"consumers"`
+	Oldest       time.Time `json:"oldest,omitzero" doc:"When the oldest message that is not scheduled arrived."`
+	NextDue      time.Time `json:"nextDue,omitzero"`
+	LastDelivery time.Time `json:"lastDelivery,omitzero"`
+	LastAck      time.Time `json:"lastAck,omitzero"`
+	Counters     Counters  `json:"counters"`
+	Coverage
+}
+
+// QueueList is one page of queues.
+type QueueList struct {
+	Queues []Queue   `json:"queues"`
+	Total  int       `json:"total" doc:"How many match, on all pages."`
+	Time   time.Time `json:"time" doc:"The broker's clock, for rates and ages."`
+	Coverage
+}
+
+// QueueDetail is a queue with its policy, consumers and share on each node.
+type QueueDetail struct {
+	Queue
+	Time         time.Time       `json:"time" doc:"The broker's clock, for rates and ages."`
+	Policy       EffectivePolicy `json:"policy"`
+	ConsumerList []Consumer      `json:"consumerList"`
+	Slices       []Slice         `json:"slices,omitempty" doc:"In a cluster, the share of each node."`
+}
+
+// Slice is one node's share of a queue.
+type Slice struct {
+	Node      string `json:"node"`
+	Depth     int64  `json:"depth"`
+	Ready     int64  `json:"ready"`
+	InFlight  int64  `json:"inFlight"`
+	Consumers int    `json:"consumers"`
+}
+
+// EffectivePolicy is the policy in force on a queue. Durations read like "1m30s"; zero means none.
+type EffectivePolicy struct {
+	MaxDeliveries        int     `json:"maxDeliveries"`
+	RedeliveryDelay      string  `json:"redeliveryDelay"`
+	RedeliveryMultiplier float64 `json:"redeliveryMultiplier"`
+	MaxRedeliveryDelay   string  `json:"maxRedeliveryDelay"`
+	DeadLetterQueue      string  `json:"deadLetterQueue"`
+	ExpiryQueue          string  `json:"expiryQueue"`
+	DefaultTTL           string  `json:"defaultTtl"`
+	MaxDepth             int64   `json:"maxDepth"`
+	MaxBytes             int64   `json:"maxBytes"`
+	Overflow             string  `json:"overflow" enum:"refuse,drop-oldest,dead-letter-oldest,wait"`
+	AckTimeout           string  `json:"ackTimeout"`
+	Ordered              bool    `json:"ordered"`
+	Exclusive            bool    `json:"exclusive"`
+	LastValueKey         string  `json:"lastValueKey"`
+	DuplicateWindow      int     `json:"duplicateWindow"`
+}
+
+// Consumer is one consumer or browser of a queue.
+type Consumer struct {
+	ID            string     `json:"id"`
+	Queue         string     `json:"queue"`
+	Connection    Connection `json:"connection"`
+	Selector      string     `json:"selector,omitempty"`
+	Browser       bool       `json:"browser"`
+	Priority      int        `json:"priority"`
+	Standby       bool       `json:"standby" doc:"Another consumer has the queue exclusively."`
+	Credit        int64      `json:"credit" doc:"How many more messages it has asked for."`
+	Held          int64      `json:"held" doc:"Unacknowledged messages."`
+	InTransaction int64      `json:"inTransaction" doc:"Held messages that wait for a commit."`
+	Unsent        int64      `json:"unsent" doc:"Held messages that its socket has not taken yet."`
+	OldestHeld    time.Time  `json:"oldestHeld,omitzero"`
+	Groups        int        `json:"groups" doc:"Message groups that it owns."`
+	Delivered     int64      `json:"delivered"`
+	Since         time.Time  `json:"since"`
+}
+
+// ConsumerList lists consumers.
+type ConsumerList struct {
+	Consumers []Consumer `json:"consumers"`
+	Coverage
+}
+
+// QueueRequest creates a queue.
+type QueueRequest struct {
+	Paused bool `json:"paused,omitempty" doc:"A new queue starts paused."`
+}
+
+// SubscriptionRequest creates a durable subscription.
+type SubscriptionRequest struct {
+	Selector string `json:"selector,omitempty"`
+}
+
+// Created is the answer to a declaration, which may be repeated.
+type Created struct {
+	Name    string `json:"name"`
+	Created bool   `json:"created" doc:"False if it was there already."`
+}
+
+// Purged counts what a purge removed.
+type Purged struct {
+	Purged int64 `json:"purged"`
+	Coverage
+}
+
+// Topic is the state of a topic.
+type Topic struct {
+	Name          string   `json:"name"`
+	AutoCreated   bool     `json:"autoCreated"`
+	Temporary     bool     `json:"temporary"`
+	Subscriptions []string `json:"subscriptions" doc:"The names of their queues."`
+	Published     int64    `json:"published"`
+	Unrouted      int64    `json:"unrouted" doc:"Published with no subscription to take them."`
+	Coverage
+}
+
+// TopicList lists topics.
+type TopicList struct {
+	Topics []Topic `json:"topics"`
+	Coverage
+}
+
+// The states of a [Diagnosis], and the severities of its findings.
+const (
+	StateStuck   = "stuck"   // nothing will move until someone acts
+	StateSlow    = "slow"    // it moves, but something needs attention
+	StateWaiting = "waiting" // it will move by itself
+	StateFlowing = "flowing"
+	StateEmpty   = "empty"
+	StateNote    = "note" // only on findings: worth knowing, and no fault
+)
+
+// Diagnosis says why a queue's head is not moving.
+type Diagnosis struct {
+	Queue    string    `json:"queue"`
+	State    string    `json:"state" enum:"stuck,slow,waiting,flowing,empty"`
+	Summary  string    `json:"summary"`
+	Findings []Finding `json:"findings" doc:"The gravest first."`
+	Coverage
+}
+
+// Finding is one cause, with its evidence and what to do about it.
+type Finding struct {
+	Cause    string   `json:"cause" enum:"unreachable,node-not-ready,paused,similar-name,no-consumer,no-credit,held,slow-socket,open-transaction,no-selector-match,group-busy,exclusive-busy,looping,backing-off,scheduled,refusing-sends,dropping,bridge,dead-letters,falling-behind,undispatched"`
+	Severity string   `json:"severity" enum:"stuck,slow,waiting,note"`
+	Summary  string   `json:"summary"`
+	Evidence []string `json:"evidence"`
+	Steps    []Step   `json:"steps"`
+}
+
+// Step is something that the operator can do.
+type Step struct {
+	Text    string `json:"text"`
+	Command string `json:"command,omitempty" doc:"The same as a shell command."`
+}

@@ -1,0 +1,118 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Message is a readable view of a message. Values are plain JSON here; an
+// export keeps their AMQP types.
+type Message struct {
+	ID            string    `json:"id" doc:"The broker's id: 32 hex digits that survive moves."`
+	Node          string    `json:"node"`
+	Address       string    `json:"address" doc:"Where it was sent."`
+	InFlight      bool      `json:"inFlight" doc:"A consumer holds it."`
+	DeliveryCount uint32    `json:"deliveryCount" doc:"Earlier deliveries that failed or may have happened."`
+	Arrived       time.Time `json:"arrived"`
+	Expires       time.Time `json:"expires,omitzero"`
+	Durable       bool      `json:"durable"`
+	Priority      uint8     `json:"priority"`
+	Size          int64     `json:"size" doc:"Bytes of the whole encoded message."`
+
+	MessageID     string         `json:"messageId,omitempty"`
+	CorrelationID string         `json:"correlationId,omitempty"`
+	ReplyTo       string         `json:"replyTo,omitempty"`
+	Subject       string         `json:"subject,omitempty"`
+	ContentType   string         `json:"contentType,omitempty"`
+	GroupID       string         `json:"groupId,omitempty"`
+	UserID        string         `json:"userId,omitempty"`
+	Created       time.Time      `json:"created,omitzero"`
+	Properties    map[string]any `json:"properties,omitempty" doc:"Application properties, or STOMP headers."`
+	Annotations   map[string]any `json:"annotations,omitempty"`
+	DeadLetter    *DeadLetter    `json:"deadLetter,omitempty"`
+	Body          Body           `json:"body"`
+}
+
+// DeadLetter says why a message was dead-lettered or expired, and where it was.
+type DeadLetter struct {
+	Reason  string `json:"reason" doc:"delivery-limit, rejected, expired or overflow."`
+	Queue   string `json:"queue" doc:"Where a retry sends it."`
+	Address string `json:"address,omitempty"`
+}
+
+// Body holds at most one of Text, Base64 and JSON.
+type Body struct {
+	Kind      string          `json:"kind" enum:"none,text,bytes,map,list,object,value"`
+	Size      int64           `json:"size"`
+	Text      string          `json:"text,omitempty" doc:"Text, or bytes that are printable UTF-8."`
+	Base64    []byte          `json:"base64,omitempty"`
+	JSON      json.RawMessage `json:"json,omitempty" doc:"A map, list or other value."`
+	Truncated bool            `json:"truncated,omitempty" doc:"Only the start is here; the body route has it all."`
+}
+
+// MessagePage is one page of a queue's messages, in delivery order.
+type MessagePage struct {
+	Messages []Message `json:"messages"`
+	Next     int64     `json:"next,omitempty" doc:"The offset of the next page; absent on the last."`
+	Coverage
+}
+
+// DeadLetterGroup counts the dead letters of one reason and origin.
+type DeadLetterGroup struct {
+	Reason string    `json:"reason" doc:"Empty for messages that were sent here directly."`
+	Origin string    `json:"origin"`
+	Count  int64     `json:"count"`
+	Oldest time.Time `json:"oldest"`
+	Newest time.Time `json:"newest"`
+}
+
+// DeadLetterSummary groups a queue's messages, the largest group first.
+type DeadLetterSummary struct {
+	Groups    []DeadLetterGroup `json:"groups"`
+	Truncated bool              `json:"truncated,omitempty" doc:"Only the head of a very deep queue was counted."`
+	Coverage
+}
+
+// Sent confirms a send; a durable message is safe on disk.
+type Sent struct {
+	Address   string `json:"address"`
+	MessageID string `json:"messageId"`
+}
+
+// Lease is a message that the caller holds until it settles it or the lease ends.
+type Lease struct {
+	Lease   string    `json:"lease" doc:"Acknowledge it at /leases/{lease}/ack."`
+	Until   time.Time `json:"until" doc:"Then it counts as a failed delivery."`
+	Message Message   `json:"message"`
+}
+
+// Received is the answer to a receive.
+type Received struct {
+	Leases []Lease `json:"leases" doc:"Empty if nothing came in time."`
+	Coverage
+}
+
+// Job picks the messages to move, copy, delete or retry. The conditions
+// combine; with none, All must be set.
+type Job struct {
+	IDs      []string `json:"ids,omitempty"`
+	Selector string   `json:"selector,omitempty"`
+	Reason   string   `json:"reason,omitempty" doc:"Only dead letters with this reason."`
+	Origin   string   `json:"origin,omitempty" doc:"Only dead letters from this queue."`
+	All      bool     `json:"all,omitempty"`
+	Limit    int64    `json:"limit,omitempty" doc:"Stop after this many."`
+	To       string   `json:"to,omitempty" doc:"For move and copy: a queue name, or /topic/NAME."`
+	DryRun   bool     `json:"dryRun,omitempty" doc:"Count, and change nothing."`
+}
+
+// Progress is one line in the stream of a job or an import. The last line has Done or Error.
+type Progress struct {
+	Processed int64    `json:"processed" doc:"Messages dealt with and safe; in a dry run, those that would be."`
+	Skipped   int64    `json:"skipped" doc:"Matching messages that were left alone; notes says why."`
+	Total     int64    `json:"total" doc:"The most there can be; 0 if unknown."`
+	DryRun    bool     `json:"dryRun,omitempty"`
+	Notes     []string `json:"notes,omitempty"`
+	Done      bool     `json:"done,omitempty"`
+	Error     *Error   `json:"error,omitempty"`
+	Coverage
+}
