@@ -1,0 +1,156 @@
+// Package config is the one definition of Waggle's settings. Reading, checking,
+// printing, explaining, the JSON Schema and the reference page all follow from
+// the structs below and their tags:
+//
+//	key      the name in the file; ",required" or ",inline" may follow
+//	doc      one or two sentences for the reference
+//	default  the value when the key is absent, as it would be written
+//	enum     the allowed words, separated by spaces
+//	min, max bounds of a number, size or duration, as they would be written
+//	apply    "start" if a change needs a restart; it holds for nested keys too
+//
+// Fields may be strings, [Path], [Secret], booleans, numbers, [Size], durations,
+// structs, slices, maps with string keys, and pointers, which stay nil when absent.
+// In a slice of structs the first field names the item.
+//
+// To add a section, add a field to [Config]. Rules that tags cannot express go
+// in a method check(at *place) on the section's type.
+package config
+
+import "time"
+
+// Config is a broker's whole configuration. It never changes once loaded.
+type Config struct {
+	Node        string `key:"node" apply:"start" doc:"This broker's name in logs, metrics and a cluster. The default is the host name."`
+	Storage     string `key:"storage" default:"pebble" enum:"pebble memory" apply:"start" doc:"Where messages are kept. With memory, everything is lost when the broker stops."`
+	Data        Path   `key:"data" default:"./waggle-data" apply:"start" doc:"The data directory."`
+	MemoryLimit Size   `key:"memory_limit" default:"512MiB" min:"64MiB" apply:"start" doc:"Memory for the whole process. Backlogs beyond it stay on disk."`
+	MinFreeDisk Size   `key:"min_free_disk" apply:"start" doc:"Sends are refused while the disk has less than this free. The default leaves room for compaction."`
+	Insecure    bool   `key:"insecure" apply:"start" doc:"With no users, allow addresses other than loopback. Anyone who can connect may then do everything."`
+
+	Acceptors []Acceptor `key:"acceptors" apply:"start" doc:"Where clients connect. The default is 127.0.0.1:5672 and 127.0.0.1:61613."`
+	HTTP      HTTP       `key:"http" apply:"start" doc:"The console, the API, metrics, health checks, and WebSocket at /ws."`
+
+	Queues   []Queue      `key:"queues" doc:"Queues that always exist. Removing one from the file never deletes it or its messages."`
+	Topics   []Topic      `key:"topics" doc:"Topics that always exist."`
+	Defaults PolicyValues `key:"defaults" doc:"How every destination behaves unless a policy says otherwise."`
+	Policies []Policy     `key:"policies" doc:"Changes to the defaults for destinations that match a pattern. Each takes the keys of defaults."`
+
+	Users []User `key:"users" doc:"Who may log in. With no users and no oidc, any login is accepted, on loopback only."`
+	Roles []Role `key:"roles" doc:"Named sets of rights. What no role grants is denied. The built-in role admin grants everything."`
+	OIDC  *OIDC  `key:"oidc" doc:"Accept OAuth 2 bearer tokens from an OpenID Connect issuer."`
+
+	Limits  Limits  `key:"limits" doc:"Bounds on what clients may ask for."`
+	Log     Log     `key:"log" doc:"The broker's log, on standard error, and its audit log."`
+	Cluster Cluster `key:"cluster" apply:"start" doc:"Joining other nodes."`
+
+	origins origins
+}
+
+// Acceptor is one listening socket.
+type Acceptor struct {
+	Address        string   `key:"address,required" doc:"HOST:PORT to listen on. Port 0 picks a free one."`
+	Protocols      []string `key:"protocols" default:"[amqp, stomp, websocket]" enum:"amqp stomp websocket" doc:"What is served here. With websocket, the other listed protocols are also served over WebSocket."`
+	TLS            *TLS     `key:"tls" doc:"Serve TLS only."`
+	ReadBuffer     Size     `key:"read_buffer" max:"1GiB" doc:"The TCP receive buffer. The default is the system's."`
+	WriteBuffer    Size     `key:"write_buffer" max:"1GiB" doc:"The TCP send buffer. The default is the system's."`
+	NoDelay        bool     `key:"no_delay" default:"true" doc:"Turn Nagle's algorithm off."`
+	MaxConnections int      `key:"max_connections" default:"50000" min:"1" doc:"More connections than this are refused."`
+	Origins        []string `key:"origins" apply:"live" doc:"Web origins, such as https://app.example.com, whose pages may open a WebSocket, besides the broker's own. \"*\" allows all."`
+}
+
+// HTTP is the management listener.
+type HTTP struct {
+	Address string   `key:"address" default:"127.0.0.1:8161" doc:"HOST:PORT to listen on, or off."`
+	TLS     *TLS     `key:"tls" doc:"Serve HTTPS only."`
+	Origins []string `key:"origins" apply:"live" doc:"Web origins whose pages may use /ws and the API, besides the broker's own. \"*\" allows all."`
+}
+
+// TLS names a listener's certificate. The files are read again when they change.
+type TLS struct {
+	Cert       Path   `key:"cert,required" apply:"live" doc:"PEM file with the certificate chain. It is read again when it changes."`
+	Key        Path   `key:"key,required" apply:"live" doc:"PEM file with the private key."`
+	ClientCA   Path   `key:"client_ca" apply:"live" doc:"PEM file with the authorities that sign client certificates. It turns mutual TLS on."`
+	ClientAuth string `key:"client_auth" default:"require" enum:"require optional" apply:"live" doc:"Whether a client must show a certificate when client_ca is set."`
+	MinVersion string `key:"min_version" default:"1.2" enum:"1.2 1.3" apply:"live" doc:"The oldest TLS version to accept."`
+}
+
+// Queue is a declared queue.
+type Queue struct {
+	Name         string `key:"name,required" doc:"The queue's name."`
+	PolicyValues `key:",inline"`
+}
+
+// Topic is a declared topic.
+type Topic struct {
+	Name          string         `key:"name,required" doc:"The topic's name."`
+	Subscriptions []Subscription `key:"subscriptions" doc:"Shared durable subscriptions, which collect messages before their first consumer arrives. Consume from TOPIC::NAME."`
+	PolicyValues  `key:",inline"`
+}
+
+// Subscription is a declared shared durable subscription.
+type Subscription struct {
+	Name     string `key:"name,required" doc:"The subscription's name, unique in the broker."`
+	Selector string `key:"selector" doc:"A JMS selector; only matching messages are kept."`
+}
+
+// User is someone who may log in.
+type User struct {
+	Name         string   `key:"name,required" doc:"The login name, stamped on the user's messages."`
+	Password     Secret   `key:"password" doc:"The password, best taken from the environment or a file."`
+	PasswordHash Secret   `key:"password_hash" doc:"A salted hash, as written by waggle user add."`
+	Certificate  string   `key:"certificate" doc:"Log in with a client certificate that has this subject (CN=app,O=Acme), common name, or DNS, e-mail or URI name."`
+	Roles        []string `key:"roles" doc:"The user's roles."`
+}
+
+// AdminRole is the built-in role that grants everything.
+const AdminRole = "admin"
+
+// Role is a named set of rights.
+type Role struct {
+	Name   string  `key:"name,required" doc:"The role's name."`
+	Grants []Grant `key:"grants,required" doc:"What the role allows."`
+}
+
+// Grant allows some things on the destinations that match a pattern.
+type Grant struct {
+	Match string   `key:"match,required" doc:"A destination pattern: orders.# for queues and topics, /queue/orders.* or /topic/prices.# for one kind."`
+	Allow []string `key:"allow,required" enum:"send consume browse create delete manage" doc:"The rights. manage on # also allows managing the broker itself."`
+}
+
+// OIDC is an issuer of bearer tokens.
+type OIDC struct {
+	Issuer     string `key:"issuer,required" doc:"The issuer's URL: https, or http on loopback."`
+	Audience   string `key:"audience,required" doc:"The value that a token's aud claim must hold."`
+	UserClaim  string `key:"user_claim" default:"sub" doc:"The claim that names the user."`
+	RolesClaim string `key:"roles_claim" default:"roles" doc:"The claim that lists roles. Dots reach into nested claims, as in realm_access.roles."`
+	CA         Path   `key:"ca" doc:"PEM file with the authorities to trust for the issuer. The default is the system's."`
+}
+
+// Limits bound what clients may ask for.
+type Limits struct {
+	MessageSize        Size          `key:"message_size" default:"256MiB" min:"1KiB" doc:"The largest message."`
+	Destinations       int           `key:"destinations" default:"200000" min:"1" doc:"Queues, topics and subscriptions."`
+	Consumers          int           `key:"consumers" default:"10000" min:"1" doc:"Consumers on one connection."`
+	Transactions       int           `key:"transactions" default:"1000" min:"1" doc:"Open transactions on one connection."`
+	TransactionTimeout time.Duration `key:"transaction_timeout" default:"5m" min:"1ms" doc:"A transaction that holds work and is left alone this long is rolled back."`
+}
+
+// Log says what is logged and how.
+type Log struct {
+	Level  string `key:"level" default:"info" enum:"debug info warn error" doc:"The least important kind of line to write."`
+	Format string `key:"format" default:"text" enum:"text json" apply:"start" doc:"The form of each line."`
+	Audit  Path   `key:"audit" doc:"Append logins, refusals and management actions to this file as JSON lines. A reload opens it again. The default is the broker's log."`
+}
+
+// Cluster says how this node finds the others.
+type Cluster struct {
+	Address         string        `key:"address" doc:"HOST:PORT for gossip; node traffic uses the next port. It turns clustering on."`
+	Join            []string      `key:"join" doc:"Gossip addresses of other nodes. One DNS name may stand for all, and this node may be among them."`
+	Expect          int           `key:"expect" min:"1" doc:"How many nodes must meet to found the cluster."`
+	Secret          Secret        `key:"secret" doc:"Shared by all nodes. It encrypts and authenticates their traffic."`
+	Zone            string        `key:"zone" doc:"This node's failure zone. Replicas are spread over zones."`
+	Advertise       string        `key:"advertise" doc:"HOST:PORT at which other nodes reach this one, if not address."`
+	AdvertiseClient string        `key:"advertise_client" doc:"HOST:PORT at which clients reach this node, if not its first acceptor."`
+	ReplaceAfter    time.Duration `key:"replace_after" default:"10m" min:"1s" doc:"How long a node may be gone before its replicas are rebuilt elsewhere."`
+}
