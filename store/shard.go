@@ -52,3 +52,34 @@ type Reader interface {
 // lower-case letter. Such keys are never replicated or backed up, and their
 // owner deletes them when it starts.
 func Local(key []byte) bool { return key[0] >= 'a' }
+
+// Await blocks until the ticket is safe or the shard has failed.
+func Await(s Shard, t Ticket) error {
+	safe := make(chan struct{})
+	if !s.Notify(t, WaiterFunc(func() { close(safe) })) {
+		return nil
+	}
+	select {
+	case <-safe:
+		return nil
+	case <-s.Failed():
+		return s.Err()
+	}
+}
+
+// FirstKey and EndKey enclose the keys that make up a shard's content. Keys
+// below FirstKey are for the layer that replicates it.
+var FirstKey, EndKey = []byte{'A'}, []byte{'a'}
+
+// Budget divides the memory limit of a process: how much the engine may fill
+// with messages, and the ceiling for the Go heap, which also holds Pebble's
+// tables. The rest is for the binary and the runtime.
+func Budget(memoryLimit int64) (engineBytes, goHeapLimit int64) {
+	return memoryLimit / 8, max(memoryLimit/2, memoryLimit-memoryLimit/8-56<<20)
+}
+
+// Snapshot is a shard at one moment.
+type Snapshot interface {
+	Scan(from, to []byte, visit func(key, value []byte) bool) error
+	Close()
+}

@@ -1,0 +1,91 @@
+package store
+
+import "sync"
+
+// OpKind is what an [Op] does. The values are stored in replication logs.
+type OpKind uint8
+
+// The kinds of operation.
+const (
+	Set         OpKind = 1
+	Delete      OpKind = 2
+	DeleteRange OpKind = 3 // from Key up to Value
+)
+
+// Op is one change.
+type Op struct {
+	Kind       OpKind
+	Key, Value []byte
+	// Freed is the size of the value that a Delete removes, if known. It
+	// tells the store where compaction would win space back.
+	Freed uint32
+}
+
+// Batch is a list of changes that happen together.
+type Batch struct {
+	Ops []Op
+	// Lazy lets the batch wait a moment for company, so that it costs no
+	// fsync of its own. Notify hurries it.
+	Lazy  bool
+	arena []byte
+	bytes int
+	space uint64
+}
+
+const (
+	arenaBytes     = 1 << 10
+	maxRecycledOps = 1 << 10
+	opOverhead     = 64 // what an Op costs in memory beside its bytes
+)
+
+var batches = sync.Pool{New: func() any { return new(Batch) }}
+
+// NewBatch returns an empty batch. Commit recycles it.
+func NewBatch() *Batch { return batches.Get().(*Batch) }
+
+// Recycle ends the batch's life.
+func (b *Batch) Recycle() {
+	if len(b.Ops) > maxRecycledOps {
+		return
+	}
+	clear(b.Ops)
+	*b = Batch{Ops: b.Ops[:0], arena: b.arena[:0]}
+	batches.Put(b)
+}
+
+// Set copies key and value.
+func (b *Batch) Set(key, value []byte) { b.SetShared(key, b.keep(value)) }
+
+// SetShared copies only the key: value must never change.
+func (b *Batch) SetShared(key, value []byte) { b.Add(Op{Kind: Set, Key: b.keep(key), Value: value}) }
+
+// Delete removes a key whose value has about freed bytes, or an unknown few if zero.
+func (b *Batch) Delete(key []byte, freed int) {
+	b.Add(Op{Kind: Delete, Key: b.keep(key), Freed: uint32(freed)})
+}
+
+// DeleteRange removes the keys in [from, to).
+func (b *Batch) DeleteRange(from, to []byte) {
+	b.Add(Op{Kind: DeleteRange, Key: b.keep(from), Value: b.keep(to)})
+}
+
+// Add appends op without copying its bytes.
+func (b *Batch) Add(op Op) {
+	b.Ops = append(b.Ops, op)
+	b.bytes += len(op.Key) + len(op.Value) + opOverhead
+}
+
+// Bytes is the memory that the batch holds on to.
+func (b *Batch) Bytes() int { return b.bytes }
+
+// Space is the key space that the batch was committed to.
+func (b *Batch) Space() uint64 { return b.space }
+
+func (b *Batch) keep(data []byte) []byte {
+	if len(data) > cap(b.arena)-len(b.arena) {
+		b.arena = make([]byte, 0, max(arenaBytes, len(data)))
+	}
+	start := len(b.arena)
+	b.arena = append(b.arena, data...)
+	return b.arena[start:len(b.arena):len(b.arena)]
+}

@@ -1,0 +1,289 @@
+// Package pebbledb keeps shards in one Pebble database, on disk or in memory,
+// with one group commit for all of them.
+package pebbledb
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/wagglemq/waggle/store"
+)
+
+// Options say where the data lives.
+type Options struct {
+	Dir    string
+	Memory bool   // keep everything in memory, and ignore Dir
+	FS     vfs.FS // nil means the real disk
+	// MemoryBytes is the limit of the whole process; the store takes its share.
+	MemoryBytes int64
+	// MinFreeBytes is the free disk space below which new data is refused.
+	MinFreeBytes int64
+	Log          *slog.Logger
+	// OnSync is told how long each group took to become durable.
+	OnSync func(time.Duration)
+}
+
+const (
+	defaultMemoryBytes  = 512 << 20
+	defaultMinFreeBytes = 1 << 30
+)
+
+// Keys of the database's own space, which is space 0.
+var (
+	groupsKey  = []byte("Dgroups")
+	shardIDKey = []byte("Dshard")
+)
+
+// DB is an open data directory.
+type DB struct {
+	options   Options
+	pebble    *pebble.DB
+	lock      *pebble.Lock
+	sequencer *store.Sequencer
+	shardID   uint64
+
+	// groups counts the groups ever made durable; see witness.
+	groups    atomic.Uint64
+	syncs     atomic.Int64
+	freeBytes atomic.Int64
+	written   atomic.Int64 // since freeBytes was measured
+	refusing  atomic.Bool
+	garbage   garbage
+
+	// readers keeps Close from pulling the database from under a read.
+	readers sync.RWMutex
+	closed  bool
+	stop    chan struct{}
+	workers sync.WaitGroup
+	close   func() error
+}
+
+var errClosed = errors.New("the store is closed")
+
+// Open opens or creates a data directory.
+func Open(o Options) (*DB, error) {
+	o = o.withDefaults()
+	db := &DB{options: o, stop: make(chan struct{})}
+	db.sequencer = store.NewSequencer(min(max(o.MemoryBytes/64, 2<<20), 16<<20))
+	db.close = sync.OnceValue(db.shutDown)
+	fresh, err := db.claimDirectory()
+	if err != nil {
+		return nil, err
+	}
+	if err = db.guarded(func() error { return db.load(fresh) }); err != nil {
+		_ = db.release()
+		if fresh {
+			return nil, fmt.Errorf("cannot set up the data directory %s: %w", o.Dir, err)
+		}
+		return nil, db.damaged(err)
+	}
+	db.measureDisk()
+	synced := make(chan *flight, maxFlights)
+	db.workers.Go(func() { db.write(synced) })
+	db.workers.Go(func() { db.confirm(synced) })
+	db.workers.Go(db.watchDisk)
+	db.workers.Go(db.reclaim)
+	return db, nil
+}
+
+func (o Options) withDefaults() Options {
+	if o.Memory {
+		o.FS, o.Dir = vfs.NewMem(), "memory"
+	}
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	if o.MemoryBytes == 0 {
+		o.MemoryBytes = defaultMemoryBytes
+	}
+	if o.Log == nil {
+		o.Log = slog.New(slog.DiscardHandler)
+	}
+	return o
+}
+
+func (db *DB) load(fresh bool) (err error) {
+	options := db.pebbleOptions()
+	options.ErrorIfNotExists = !fresh
+	if db.pebble, err = pebble.Open(db.pebbleDir(), options); err != nil {
+		return err
+	}
+	own := db.Space(0)
+	id, err := own.Get(shardIDKey)
+	if err != nil {
+		return err
+	}
+	if id == nil && fresh {
+		id = binary.BigEndian.AppendUint64(nil, NewID())
+		if err := db.pebble.Set(own.key(nil, shardIDKey), id, pebble.Sync); err != nil {
+			return err
+		}
+	}
+	if len(id) != 8 {
+		return errors.New("its shard id is missing")
+	}
+	db.shardID = binary.BigEndian.Uint64(id)
+	groups, err := own.Get(groupsKey)
+	if err != nil {
+		return err
+	}
+	if len(groups) == 8 {
+		db.groups.Store(binary.BigEndian.Uint64(groups))
+	}
+	if fresh {
+		return db.writeFile(formatFile, formatLine(formatVersion))
+	}
+	return db.checkWitness()
+}
+
+// NewID returns a random id. Small numbers are kept for fixed spaces.
+func NewID() uint64 {
+	var random [8]byte
+	_, _ = rand.Read(random[:])
+	return binary.BigEndian.Uint64(random[:]) | 1<<63
+}
+
+func (db *DB) pebbleOptions() *pebble.Options {
+	memory := db.options.MemoryBytes
+	// A message that is consumed before its memtable fills never reaches a table.
+	memTable := min(max(memory/16, 4<<20), 128<<20)
+	options := &pebble.Options{
+		FS:                 db.options.FS,
+		Lock:               db.lock,
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		MemTableSize:       uint64(memTable),
+		// Pebble charges its memtables to the cache.
+		CacheSize:             2*memTable + memory/64,
+		L0CompactionThreshold: 4,
+		L0StopWritesThreshold: 64,
+		LBaseMaxBytes:         256 << 20,
+		MaxOpenFiles:          256,
+		Logger:                pebbleLog{db},
+		EventListener: &pebble.EventListener{
+			BackgroundError: db.failWrite,
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { db.sequencer.Fail(db.damaged(info.Details)) },
+		},
+	}
+	options.TargetFileSizes[0] = 16 << 20
+	for level := 1; level < len(options.TargetFileSizes); level++ {
+		options.TargetFileSizes[level] = 32 << 20
+	}
+	options.Levels[0].BlockSize = 16 << 10
+	options.Experimental.ReadSamplingMultiplier = -1 // data is read once, so reads are no reason to compact
+	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	return options
+}
+
+// Shard returns the node's own shard, unreplicated.
+func (db *DB) Shard() store.Shard { return db.Space(db.shardID) }
+
+// Close writes what is pending and releases the directory.
+func (db *DB) Close() error { return db.close() }
+
+func (db *DB) shutDown() error {
+	close(db.stop)
+	finished := make(chan error, 1)
+	go func() {
+		db.workers.Wait()
+		finished <- db.guarded(func() error {
+			if db.sequencer.Err() == nil {
+				return errors.Join(db.writeWitness(), db.release())
+			}
+			return db.release()
+		})
+	}()
+	select {
+	case err := <-finished:
+		failure := db.sequencer.Err()
+		db.sequencer.Fail(errClosed)
+		return errors.Join(failure, err)
+	case <-db.sequencer.Failed():
+	}
+	// After a failed write Pebble may never let go of its locks.
+	select {
+	case <-finished:
+	case <-time.After(failedCloseWait):
+	}
+	return db.sequencer.Err()
+}
+
+const failedCloseWait = 500 * time.Millisecond
+
+func (db *DB) release() (err error) {
+	db.readers.Lock()
+	db.closed = true
+	db.readers.Unlock()
+	if db.pebble != nil {
+		err = db.pebble.Close()
+	}
+	return errors.Join(err, db.lock.Close())
+}
+
+// guarded runs work, which calls Pebble, and turns Pebble's two ways of giving
+// up, a panic and a fatal log line, into an error.
+func (db *DB) guarded(work func() error) error {
+	result := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("%v", cause)
+			}
+			result <- err
+		}()
+		err = errors.New("pebble gave up")
+		err = work()
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-db.sequencer.Failed():
+	}
+	select {
+	case <-result:
+	case <-time.After(failedCloseWait):
+	}
+	return db.sequencer.Err()
+}
+
+// failWrite stops the store for good. After a failed write or fsync nobody
+// knows what the disk holds, so a retry that succeeds would prove nothing.
+func (db *DB) failWrite(cause error) {
+	db.sequencer.Fail(fmt.Errorf("writing to the data directory %s failed: %w; repair the disk and start again, "+
+		"confirmed messages are kept", db.options.Dir, cause))
+}
+
+// ErrDamaged marks a data directory that is not whole.
+var ErrDamaged = errors.New("is damaged")
+
+func (db *DB) damaged(cause error) error {
+	if errors.Is(cause, ErrDamaged) {
+		return cause
+	}
+	return fmt.Errorf("the data directory %s %w (%w); restore a backup into an empty directory, "+
+		"or in a cluster start this node with an empty one", db.options.Dir, ErrDamaged, cause)
+}
+
+type pebbleLog struct{ db *DB }
+
+func (pebbleLog) Infof(string, ...any) {}
+
+func (l pebbleLog) Errorf(format string, args ...any) {
+	l.db.options.Log.Error("storage error", "detail", fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return, and an embedded broker must not end its host.
+func (l pebbleLog) Fatalf(format string, args ...any) {
+	l.db.failWrite(fmt.Errorf(format, args...))
+	runtime.Goexit()
+}

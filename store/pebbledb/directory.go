@@ -1,0 +1,161 @@
+package pebbledb
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// formatVersion covers everything in a data directory and in a backup: these
+// files, the engine's keys and records, and the cluster's.
+const formatVersion = 1
+
+// The entries of a data directory.
+const (
+	// formatFile is written last when a directory is set up.
+	formatFile = "FORMAT"
+	// witnessFile holds a recent count of durable groups. A database that
+	// knows fewer has lost a log file or its end, which Pebble cannot tell
+	// from a crash.
+	witnessFile = "WITNESS"
+	// restoringFile marks a restore that has not finished.
+	restoringFile = "RESTORING"
+	pebbleFolder  = "db"
+)
+
+func formatLine(version int) string { return fmt.Sprintf("waggle data format %d\n", version) }
+
+func (db *DB) path(name string) string { return db.options.FS.PathJoin(db.options.Dir, name) }
+func (db *DB) pebbleDir() string       { return db.path(pebbleFolder) }
+
+// claimDirectory checks the format before it touches anything, then takes the lock.
+func (db *DB) claimDirectory() (fresh bool, err error) {
+	dir := db.options.Dir
+	names, err := db.options.FS.List(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, fmt.Errorf("cannot read the data directory %s: %w; choose another with --data", dir, err)
+	}
+	fresh = !slices.Contains(names, formatFile)
+	switch {
+	case slices.Contains(names, restoringFile):
+		return false, fmt.Errorf("a restore into %s has not finished; empty the directory and restore again", dir)
+	case fresh && slices.Contains(names, witnessFile):
+		return false, db.damaged(errors.New("its " + formatFile + " file is missing"))
+	case !fresh:
+		if err := db.checkFormat(); err != nil {
+			return false, err
+		}
+	}
+	if err := db.makeFolders(); err != nil {
+		return false, db.unwritable(err)
+	}
+	db.lock, err = pebble.LockDirectory(db.pebbleDir(), db.options.FS)
+	if _, notOpened := errors.AsType[*fs.PathError](err); notOpened {
+		return false, db.unwritable(err)
+	} else if err != nil {
+		return false, fmt.Errorf("the data directory %s is in use by another Waggle; stop that one, or choose another with --data", dir)
+	}
+	return fresh, nil
+}
+
+func (db *DB) unwritable(cause error) error {
+	return fmt.Errorf("cannot write to the data directory %s: %w; fix its permissions, or choose another with --data",
+		db.options.Dir, cause)
+}
+
+func (db *DB) checkFormat() error {
+	text, err := db.readFile(formatFile)
+	if err != nil {
+		return fmt.Errorf("cannot read the data directory %s: %w", db.options.Dir, err)
+	}
+	var version int
+	if _, err := fmt.Sscanf(text, "waggle data format %d\n", &version); err != nil || version < 1 {
+		return db.damaged(errors.New("its " + formatFile + " file is unreadable"))
+	}
+	if version > formatVersion {
+		return fmt.Errorf("the data directory %s has format %d, and this Waggle reads up to %d; "+
+			"run the newer Waggle that wrote it (nothing was changed)", db.options.Dir, version, formatVersion)
+	}
+	return nil
+}
+
+// makeFolders also syncs the parents of what it makes, or a power cut could take the whole directory.
+func (db *DB) makeFolders() error {
+	var parents []string
+	for dir := db.pebbleDir(); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := db.options.FS.Stat(dir); err == nil {
+			break
+		}
+		parents = append(parents, filepath.Dir(dir))
+	}
+	if err := db.options.FS.MkdirAll(db.pebbleDir(), 0o700); err != nil {
+		return err
+	}
+	for _, parent := range parents {
+		if err := db.syncFolder(parent); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (db *DB) syncFolder(path string) error {
+	folder, err := db.options.FS.OpenDir(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+func (db *DB) readFile(name string) (string, error) {
+	file, err := db.options.FS.Open(db.path(name))
+	if err != nil {
+		return "", err
+	}
+	text, err := io.ReadAll(io.LimitReader(file, 1<<10))
+	return string(text), errors.Join(err, file.Close())
+}
+
+// writeFile replaces a small file atomically and durably.
+func (db *DB) writeFile(name, text string) error {
+	draft := db.path(name + ".new")
+	file, err := db.options.FS.Create(draft, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write([]byte(text))
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := db.options.FS.Rename(draft, db.path(name)); err != nil {
+		return err
+	}
+	return db.syncFolder(db.options.Dir)
+}
+
+func (db *DB) writeWitness() error {
+	return db.writeFile(witnessFile, fmt.Sprintf("%d\n", db.groups.Load()))
+}
+
+func (db *DB) checkWitness() error {
+	text, err := db.readFile(witnessFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var witnessed uint64
+	if _, err := fmt.Sscanf(text, "%d\n", &witnessed); err != nil {
+		return errors.New("its " + witnessFile + " file is unreadable")
+	}
+	if found := db.groups.Load(); found < witnessed {
+		return fmt.Errorf("it holds %d of at least %d commits, so a log file is cut short or missing", found, witnessed)
+	}
+	return nil
+}
