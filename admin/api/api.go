@@ -62,21 +62,21 @@ type Overview struct {
 	Node          string    `json:"node" doc:"The node that answered."`
 	Time          time.Time `json:"time" doc:"The broker's clock, for rates and ages."`
 	Started       time.Time `json:"started"`
-	NotReady      string    `json:"notReady,omitempty" doc:"Why this node cannot take durable sends."`
+	NotReady      string    `json:"not_ready,omitempty" doc:"Why this node cannot take durable sends."`
 	Queues        int       `json:"queues"`
 	Topics        int       `json:"topics"`
 	Connections   int       `json:"connections"`
 	Consumers     int       `json:"consumers"`
 	Depth         int64     `json:"depth"`
 	Ready         int64     `json:"ready"`
-	InFlight      int64     `json:"inFlight"`
+	InFlight      int64     `json:"in_flight"`
 	Scheduled     int64     `json:"scheduled" doc:"Scheduled or backing off."`
 	Bytes         int64     `json:"bytes"`
 	Counters      Counters  `json:"counters"`
-	MemoryBytes   int64     `json:"memoryBytes" doc:"Messages held in this node's memory."`
-	MemoryLimit   int64     `json:"memoryLimit"`
-	DiskBytes     int64     `json:"diskBytes" doc:"This node's data on disk."`
-	DiskFreeBytes int64     `json:"diskFreeBytes"`
+	MemoryBytes   int64     `json:"memory_bytes" doc:"Messages held in this node's memory."`
+	MemoryLimit   int64     `json:"memory_limit"`
+	DiskBytes     int64     `json:"disk_bytes" doc:"This node's data on disk."`
+	DiskFreeBytes int64     `json:"disk_free_bytes"`
 	Coverage
 }
 
@@ -87,7 +87,7 @@ type Connection struct {
 	Protocol string    `json:"protocol"`
 	Remote   string    `json:"remote"`
 	User     string    `json:"user,omitempty"`
-	ClientID string    `json:"clientId,omitempty"`
+	ClientID string    `json:"client_id,omitempty"`
 	Since    time.Time `json:"since"`
 }
 

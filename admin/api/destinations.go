@@ -11,10 +11,10 @@ const (
 
 // Counters count a queue's messages since it was loaded.
 type Counters struct {
-	In           int64 `json:"in" doc:"Equals depth + acknowledged + expired + deadLettered + dropped + moved."`
+	In           int64 `json:"in" doc:"Equals depth + acknowledged + expired + dead_lettered + dropped + moved."`
 	Acknowledged int64 `json:"acknowledged"`
 	Expired      int64 `json:"expired"`
-	DeadLettered int64 `json:"deadLettered"`
+	DeadLettered int64 `json:"dead_lettered"`
 	Dropped      int64 `json:"dropped" doc:"By a policy, a newer last value or an operator."`
 	Moved        int64 `json:"moved" doc:"To another node."`
 	Redelivered  int64 `json:"redelivered"`
@@ -27,24 +27,24 @@ type Queue struct {
 	Name         string `json:"name"`
 	Kind         string `json:"kind" enum:"queue,subscription,temporary"`
 	Durable      bool   `json:"durable"`
-	AutoCreated  bool   `json:"autoCreated"`
+	AutoCreated  bool   `json:"auto_created"`
 	Paused       bool   `json:"paused"`
 	Topic        string `json:"topic,omitempty" doc:"A subscription's topic or pattern."`
 	Selector     string `json:"selector,omitempty" doc:"A subscription's selector."`
-	ClientID     string `json:"clientId,omitempty"`
+	ClientID     string `json:"client_id,omitempty"`
 	Subscription string `json:"subscription,omitempty"`
 
-	Depth        int64     `json:"depth" doc:"ready + inFlight + backingOff + scheduled."`
+	Depth        int64     `json:"depth" doc:"ready + in_flight + backing_off + scheduled."`
 	Ready        int64     `json:"ready"`
-	InFlight     int64     `json:"inFlight"`
-	BackingOff   int64     `json:"backingOff"`
+	InFlight     int64     `json:"in_flight"`
+	BackingOff   int64     `json:"backing_off"`
 	Scheduled    int64     `json:"scheduled"`
 	Bytes        int64     `json:"bytes"`
 	Consumers    int       `json:"consumers"`
 	Oldest       time.Time `json:"oldest,omitzero" doc:"When the oldest message that is not scheduled arrived."`
-	NextDue      time.Time `json:"nextDue,omitzero"`
-	LastDelivery time.Time `json:"lastDelivery,omitzero"`
-	LastAck      time.Time `json:"lastAck,omitzero"`
+	NextDue      time.Time `json:"next_due,omitzero"`
+	LastDelivery time.Time `json:"last_delivery,omitzero"`
+	LastAck      time.Time `json:"last_ack,omitzero"`
 	Counters     Counters  `json:"counters"`
 	Coverage
 }
@@ -62,7 +62,7 @@ type QueueDetail struct {
 	Queue
 	Time         time.Time       `json:"time" doc:"The broker's clock, for rates and ages."`
 	Policy       EffectivePolicy `json:"policy"`
-	ConsumerList []Consumer      `json:"consumerList"`
+	ConsumerList []Consumer      `json:"consumer_list"`
 	Slices       []Slice         `json:"slices,omitempty" doc:"In a cluster, the share of each node."`
 }
 
@@ -71,27 +71,27 @@ type Slice struct {
 	Node      string `json:"node"`
 	Depth     int64  `json:"depth"`
 	Ready     int64  `json:"ready"`
-	InFlight  int64  `json:"inFlight"`
+	InFlight  int64  `json:"in_flight"`
 	Consumers int    `json:"consumers"`
 }
 
 // EffectivePolicy is the policy in force on a queue. Durations read like "1m30s"; zero means none.
 type EffectivePolicy struct {
-	MaxDeliveries        int     `json:"maxDeliveries"`
-	RedeliveryDelay      string  `json:"redeliveryDelay"`
-	RedeliveryMultiplier float64 `json:"redeliveryMultiplier"`
-	MaxRedeliveryDelay   string  `json:"maxRedeliveryDelay"`
-	DeadLetterQueue      string  `json:"deadLetterQueue"`
-	ExpiryQueue          string  `json:"expiryQueue"`
-	DefaultTTL           string  `json:"defaultTtl"`
-	MaxDepth             int64   `json:"maxDepth"`
-	MaxBytes             int64   `json:"maxBytes"`
+	MaxDeliveries        int     `json:"max_deliveries"`
+	RedeliveryDelay      string  `json:"redelivery_delay"`
+	RedeliveryMultiplier float64 `json:"redelivery_multiplier"`
+	MaxRedeliveryDelay   string  `json:"max_redelivery_delay"`
+	DeadLetterQueue      string  `json:"dead_letter_queue"`
+	ExpiryQueue          string  `json:"expiry_queue"`
+	DefaultTTL           string  `json:"default_ttl"`
+	MaxDepth             int64   `json:"max_depth"`
+	MaxBytes             int64   `json:"max_bytes"`
 	Overflow             string  `json:"overflow" enum:"refuse,drop-oldest,dead-letter-oldest,wait"`
-	AckTimeout           string  `json:"ackTimeout"`
+	AckTimeout           string  `json:"ack_timeout"`
 	Ordered              bool    `json:"ordered"`
 	Exclusive            bool    `json:"exclusive"`
-	LastValueKey         string  `json:"lastValueKey"`
-	DuplicateWindow      int     `json:"duplicateWindow"`
+	LastValueKey         string  `json:"last_value_key"`
+	DuplicateWindow      int     `json:"duplicate_window"`
 }
 
 // Consumer is one consumer or browser of a queue.
@@ -105,9 +105,9 @@ type Consumer struct {
 	Standby       bool       `json:"standby" doc:"Another consumer has the queue exclusively."`
 	Credit        int64      `json:"credit" doc:"How many more messages it has asked for."`
 	Held          int64      `json:"held" doc:"Unacknowledged messages."`
-	InTransaction int64      `json:"inTransaction" doc:"Held messages that wait for a commit."`
+	InTransaction int64      `json:"in_transaction" doc:"Held messages that wait for a commit."`
 	Unsent        int64      `json:"unsent" doc:"Held messages that its socket has not taken yet."`
-	OldestHeld    time.Time  `json:"oldestHeld,omitzero"`
+	OldestHeld    time.Time  `json:"oldest_held,omitzero"`
 	Groups        int        `json:"groups" doc:"Message groups that it owns."`
 	Delivered     int64      `json:"delivered"`
 	Since         time.Time  `json:"since"`
@@ -144,7 +144,7 @@ type Purged struct {
 // Topic is the state of a topic.
 type Topic struct {
 	Name          string   `json:"name"`
-	AutoCreated   bool     `json:"autoCreated"`
+	AutoCreated   bool     `json:"auto_created"`
 	Temporary     bool     `json:"temporary"`
 	Subscriptions []string `json:"subscriptions" doc:"The names of their queues."`
 	Published     int64    `json:"published"`

@@ -11,25 +11,25 @@ type Message struct {
 	ID            string    `json:"id" doc:"The broker's id: 32 hex digits that survive moves."`
 	Node          string    `json:"node"`
 	Address       string    `json:"address" doc:"Where it was sent."`
-	InFlight      bool      `json:"inFlight" doc:"A consumer holds it."`
-	DeliveryCount uint32    `json:"deliveryCount" doc:"Earlier deliveries that failed or may have happened."`
+	InFlight      bool      `json:"in_flight" doc:"A consumer holds it."`
+	DeliveryCount uint32    `json:"delivery_count" doc:"Earlier deliveries that failed or may have happened."`
 	Arrived       time.Time `json:"arrived"`
 	Expires       time.Time `json:"expires,omitzero"`
 	Durable       bool      `json:"durable"`
 	Priority      uint8     `json:"priority"`
 	Size          int64     `json:"size" doc:"Bytes of the whole encoded message."`
 
-	MessageID     string         `json:"messageId,omitempty"`
-	CorrelationID string         `json:"correlationId,omitempty"`
-	ReplyTo       string         `json:"replyTo,omitempty"`
+	MessageID     string         `json:"message_id,omitempty"`
+	CorrelationID string         `json:"correlation_id,omitempty"`
+	ReplyTo       string         `json:"reply_to,omitempty"`
 	Subject       string         `json:"subject,omitempty"`
-	ContentType   string         `json:"contentType,omitempty"`
-	GroupID       string         `json:"groupId,omitempty"`
-	UserID        string         `json:"userId,omitempty"`
+	ContentType   string         `json:"content_type,omitempty"`
+	GroupID       string         `json:"group_id,omitempty"`
+	UserID        string         `json:"user_id,omitempty"`
 	Created       time.Time      `json:"created,omitzero"`
 	Properties    map[string]any `json:"properties,omitempty" doc:"Application properties, or STOMP headers."`
 	Annotations   map[string]any `json:"annotations,omitempty"`
-	DeadLetter    *DeadLetter    `json:"deadLetter,omitempty"`
+	DeadLetter    *DeadLetter    `json:"dead_letter,omitempty"`
 	Body          Body           `json:"body"`
 }
 
@@ -76,7 +76,7 @@ type DeadLetterSummary struct {
 // Sent confirms a send; a durable message is safe on disk.
 type Sent struct {
 	Address   string `json:"address"`
-	MessageID string `json:"messageId"`
+	MessageID string `json:"message_id"`
 }
 
 // Lease is a message that the caller holds until it settles it or the lease ends.
@@ -102,7 +102,7 @@ type Job struct {
 	All      bool     `json:"all,omitempty"`
 	Limit    int64    `json:"limit,omitempty" doc:"Stop after this many."`
 	To       string   `json:"to,omitempty" doc:"For move and copy: a queue name, or /topic/NAME."`
-	DryRun   bool     `json:"dryRun,omitempty" doc:"Count, and change nothing."`
+	DryRun   bool     `json:"dry_run,omitempty" doc:"Count, and change nothing."`
 }
 
 // Progress is one line in the stream of a job or an import. The last line has Done or Error.
@@ -110,7 +110,7 @@ type Progress struct {
 	Processed int64    `json:"processed" doc:"Messages dealt with and safe; in a dry run, those that would be."`
 	Skipped   int64    `json:"skipped" doc:"Matching messages that were left alone; notes says why."`
 	Total     int64    `json:"total" doc:"The most there can be; 0 if unknown."`
-	DryRun    bool     `json:"dryRun,omitempty"`
+	DryRun    bool     `json:"dry_run,omitempty"`
 	Notes     []string `json:"notes,omitempty"`
 	Done      bool     `json:"done,omitempty"`
 	Error     *Error   `json:"error,omitempty"`

@@ -14,7 +14,7 @@ const (
 type Cluster struct {
 	ID                string   `json:"id" doc:"The cluster's id; empty on a single node."`
 	Self              string   `json:"self" doc:"The node that answered."`
-	FailuresTolerated int      `json:"failuresTolerated" doc:"How many more nodes can be lost with no message lost or out of reach."`
+	FailuresTolerated int      `json:"failures_tolerated" doc:"How many more nodes can be lost with no message lost or out of reach."`
 	Safety            string   `json:"safety" doc:"The same in a plain sentence."`
 	Warnings          []string `json:"warnings,omitempty"`
 	Nodes             []Node   `json:"nodes"`
@@ -27,11 +27,11 @@ type Node struct {
 	ID         string   `json:"id,omitempty"`
 	Zone       string   `json:"zone,omitempty"`
 	Address    string   `json:"address,omitempty" doc:"Where other nodes reach it."`
-	ClientURLs []string `json:"clientUrls,omitempty"`
+	ClientURLs []string `json:"client_urls,omitempty"`
 	State      string   `json:"state" enum:"alive,suspect,dead,draining"`
 	Backlog    int64    `json:"backlog" doc:"Messages in its shard."`
 	Consumers  int      `json:"consumers"`
-	IdleCredit int64    `json:"idleCredit" doc:"Messages that its consumers have asked for and not got."`
+	IdleCredit int64    `json:"idle_credit" doc:"Messages that its consumers have asked for and not got."`
 	Flows      []Flow   `json:"flows,omitempty"`
 	Shard      *Shard   `json:"shard,omitempty"`
 }
