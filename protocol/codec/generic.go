@@ -14,8 +14,12 @@ import (
 // The result shares no memory with b. Its type is nil, bool, a sized integer or
 // float, []byte, string, []any for a list, or one of this package's named types.
 func Decode(b []byte) (value any, rest []byte, err error) {
-	if _, err := Validate(b); err != nil {
+	v := validator{zeroWidthLeft: MaxZeroWidth}
+	if _, err := v.value(b, 0); err != nil {
 		return nil, nil, err
+	}
+	if v.itemsSeen > MaxDecodedItems {
+		return nil, nil, errItems
 	}
 	value, rest = decodeValid(b)
 	return value, rest, nil

@@ -247,7 +247,10 @@ func (r *Reader) Any() any {
 	if v == nil {
 		return nil
 	}
-	decoded, _ := decodeValid(v)
+	decoded, _, err := Decode(v)
+	if err != nil {
+		r.Fail(err)
+	}
 	return decoded
 }
 

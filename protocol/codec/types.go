@@ -20,6 +20,9 @@ const (
 	// MaxZeroWidth bounds, within one top-level value, the array elements that
 	// occupy no bytes. Without it ten bytes could declare four billion nulls.
 	MaxZeroWidth = 1 << 16
+	// MaxDecodedItems bounds the items in one call of [Decode], where a byte of
+	// input can become dozens of bytes of Go values.
+	MaxDecodedItems = 1 << 20
 )
 
 // The format codes.

@@ -17,6 +17,7 @@ var (
 var (
 	errDepth     = fmt.Errorf("%w: it is nested more than %d deep", ErrLimit, MaxDepth)
 	errZeroWidth = fmt.Errorf("%w: its arrays declare more than %d elements that occupy no bytes", ErrLimit, MaxZeroWidth)
+	errItems     = fmt.Errorf("%w: it has more than %d items to convert", ErrLimit, MaxDecodedItems)
 	errCount     = fmt.Errorf("%w: a list, map or array declares more items than it has bytes", ErrMalformed)
 	errLeftover  = fmt.Errorf("%w: a list, map or array has bytes left after its last item", ErrMalformed)
 	errOddMap    = fmt.Errorf("%w: a map has a key without a value", ErrMalformed)
@@ -90,7 +91,10 @@ func Validate(b []byte) (int, error) {
 	return v.value(b, 0)
 }
 
-type validator struct{ zeroWidthLeft int }
+type validator struct {
+	zeroWidthLeft int
+	itemsSeen     int
+}
 
 func (v *validator) value(b []byte, depth int) (int, error) {
 	code, at, err := v.constructor(b, &depth)
@@ -115,6 +119,7 @@ func (v *validator) constructor(b []byte, depth *int) (code byte, size int, err 
 		if *depth++; *depth > MaxDepth {
 			return 0, 0, errDepth
 		}
+		v.itemsSeen++
 		n, err := v.value(b[at:], *depth)
 		if err != nil {
 			return 0, 0, err
@@ -140,6 +145,7 @@ func (v *validator) content(code byte, b []byte, depth int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	v.itemsSeen += count
 	if code >= CodeArray8 {
 		return end, v.array(count, items, depth+1)
 	}

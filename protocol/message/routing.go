@@ -1,0 +1,194 @@
+package message
+
+import (
+	"math"
+
+	"github.com/wagglemq/waggle/protocol/codec"
+)
+
+// Annotations that JMS clients and the broker agree on.
+const (
+	// AnnotationType holds, as an int8, one of the Type constants.
+	AnnotationType = "x-opt-jms-msg-type"
+	// AnnotationDestination and AnnotationReplyTo hold, as an int8, one of the
+	// Destination constants for the `to` and `reply-to` fields.
+	AnnotationDestination = "x-opt-jms-dest"
+	AnnotationReplyTo     = "x-opt-jms-reply-to"
+	// AnnotationDeliveryTime is in milliseconds since the Unix epoch, and wins
+	// over AnnotationDeliveryDelay, which is in milliseconds from arrival.
+	AnnotationDeliveryTime  = "x-opt-delivery-time"
+	AnnotationDeliveryDelay = "x-opt-delivery-delay"
+)
+
+// The JMS message types.
+const (
+	TypeMessage int8 = iota
+	TypeObject
+	TypeMap
+	TypeBytes
+	TypeStream
+	TypeText
+)
+
+// The JMS destination types.
+const (
+	DestinationQueue int8 = iota
+	DestinationTopic
+	DestinationTemporaryQueue
+	DestinationTemporaryTopic
+)
+
+// Application properties with a meaning to the broker, as Artemis names them.
+const (
+	PropertyDuplicateID = "_AMQ_DUPL_ID"
+	PropertyLastValue   = "_AMQ_LVQ_NAME"
+	PropertyGroupID     = "_AMQ_GROUP_ID"
+)
+
+// Routing is what the engine needs to know of a message to place it. Absent
+// values are 0 or nil. An id or key that is no string or symbol appears as its
+// encoded bytes.
+type Routing struct {
+	ExpiresMillis   int64 // the absolute time only: see Message.TTLMillis
+	DeliverAtMillis int64 // wins over DelayMillis
+	DelayMillis     int64
+	GroupID         []byte
+	GroupEnd        bool
+	DuplicateID     []byte
+	LastValue       []byte
+	UserID          []byte
+}
+
+// Routing reads the fields that steer a message, under the names of every
+// dialect. LastValue is the property lastValueKey, or [PropertyLastValue] if
+// that is empty. It does not allocate.
+func (m *Message) Routing(lastValueKey string) (r Routing) {
+	if m.starts[sectionAnnotations] == m.starts[sectionData] {
+		return r
+	}
+	if lastValueKey == "" {
+		lastValueKey = PropertyLastValue
+	}
+	r.readProperties(m.value(sectionProperties))
+	for key, value := range m.Annotations().Pairs {
+		r.readSchedule(scheduleAnnotation(key.Bytes()), value)
+	}
+	for key, value := range m.ApplicationProperties().Pairs {
+		name := key.Bytes()
+		if string(name) == lastValueKey && r.LastValue == nil {
+			r.LastValue = identity(value)
+		}
+		switch string(name) {
+		case PropertyDuplicateID:
+			r.DuplicateID = identity(value)
+		case PropertyGroupID, "JMSXGroupID":
+			if r.GroupID == nil {
+				r.GroupID = identity(value)
+			}
+		case "_AMQ_GROUP_SEQUENCE", "JMSXGroupSeq":
+			r.GroupEnd = r.GroupEnd || number(value) == -1
+		default:
+			r.readSchedule(scheduleProperty(name), value)
+		}
+	}
+	return r
+}
+
+func (r *Routing) readProperties(list codec.Value) {
+	items, _ := list.Items()
+	for f := FieldMessageID; f <= FieldGroupSequence && len(items) > 0; f++ {
+		if items[0] == codec.CodeNull {
+			items = items[1:]
+			continue
+		}
+		var value codec.Value
+		value, items = codec.Split(items)
+		switch f {
+		case FieldUserID:
+			r.UserID = value.Bytes()
+		case FieldExpiryTime:
+			r.ExpiresMillis = max(number(value), 0)
+		case FieldGroupID:
+			r.GroupID = identity(value)
+		case FieldGroupSequence:
+			r.GroupEnd = uint32(number(value)) == math.MaxUint32
+		}
+	}
+}
+
+// schedule is what a key says about the time of delivery.
+type schedule uint8
+
+const (
+	scheduleNone schedule = iota
+	scheduleAt
+	scheduleAfter
+)
+
+func scheduleAnnotation(key []byte) schedule {
+	switch string(key) {
+	case AnnotationDeliveryTime:
+		return scheduleAt
+	case AnnotationDeliveryDelay, "x-delay":
+		return scheduleAfter
+	}
+	return scheduleNone
+}
+
+func scheduleProperty(key []byte) schedule {
+	switch string(key) {
+	case "_AMQ_SCHED_DELIVERY", "AMQ_SCHEDULED_TIME":
+		return scheduleAt
+	case "AMQ_SCHEDULED_DELAY", "x-delay":
+		return scheduleAfter
+	}
+	return scheduleNone
+}
+
+// maxDelayMillis, about 140,000 years, keeps a clock plus a delay from overflowing.
+const maxDelayMillis = 1 << 52
+
+func (r *Routing) readSchedule(s schedule, value codec.Value) {
+	switch {
+	case s == scheduleAt && r.DeliverAtMillis == 0:
+		r.DeliverAtMillis = max(number(value), 0)
+	case s == scheduleAfter && r.DelayMillis == 0:
+		r.DelayMillis = min(max(number(value), 0), maxDelayMillis)
+	}
+}
+
+// identity returns bytes that are equal for equal values. Null and the empty
+// string identify nothing.
+func identity(v codec.Value) []byte {
+	text, isText := v.Text()
+	switch {
+	case v.IsNull(), isText && len(text) == 0:
+		return nil
+	case isText:
+		return text
+	}
+	return v
+}
+
+// number reads an integer from whatever a client had to hand: JavaScript sends
+// large ones as doubles and STOMP sends strings. Anything else is 0.
+func number(v codec.Value) int64 {
+	if n, ok := v.Int(); ok {
+		return n
+	}
+	if f, ok := v.Float(); ok && math.Abs(f) < 1<<62 {
+		return int64(f)
+	}
+	digits, _ := v.Text()
+	sign, n := int64(1), int64(0)
+	if len(digits) > 0 && digits[0] == '-' {
+		sign, digits = -1, digits[1:]
+	}
+	for i, c := range digits {
+		if c < '0' || c > '9' || i >= 18 {
+			return 0
+		}
+		n = n*10 + int64(c-'0')
+	}
+	return sign * n
+}
