@@ -14,9 +14,9 @@ type Machine interface {
 	// Receive takes the next bytes, cut anywhere. The machine copies what it
 	// must keep: data is reused after the call.
 	Receive(data []byte, now time.Time)
-	// Produce appends what is ready to be sent, stopping at about
-	// [OutputBatchBytes]. The driver calls it after Receive, after a wake and
-	// at the deadline, and again after each write until it appends nothing.
+	// Produce appends what is ready to be sent, stopping once [Output.Full].
+	// The driver calls it after Receive, after a wake and at the deadline, and
+	// again after each write until it appends nothing.
 	Produce(out *Output, now time.Time)
 	// Status tells the driver what to do next.
 	Status() Status
@@ -26,11 +26,19 @@ type Machine interface {
 	Close()
 }
 
+// Finisher is a [Machine] that still answers a client that has half-closed.
+// Any other machine is closed as soon as its input ends.
+type Finisher interface {
+	// InputEnded says that Receive will not be called again. The machine has
+	// a few seconds to become Done.
+	InputEnded(now time.Time)
+}
+
 // Status is a machine's wishes after a call.
 type Status struct {
 	// Deadline is when Produce is next due without other cause; zero for never.
-	// The driver also calls Produce then while a write is stalled, with
-	// Output.Stalled set.
+	// While a write is stalled the driver calls Produce then, and once a
+	// second, with Output.Stalled set.
 	Deadline time.Time
 	// Paused stops reading, because the machine's buffers are full.
 	Paused bool
@@ -45,14 +53,33 @@ const OutputBatchBytes = 256 << 10
 type Output struct {
 	Bytes []byte
 	// Ends lists the offsets in Bytes at which STOMP frames end, when Framed
-	// is set: a WebSocket sends each frame as one message. Bytes after the
-	// last offset begin a message that later output continues.
+	// is set: a WebSocket sends each frame as one message. Output with no ends
+	// is a byte stream.
 	Ends   []int
 	Framed bool
-	// Stalled means that the previous write has not finished: the machine
-	// checks its time-outs and appends nothing.
+	// Continues says that the bytes after the last end begin or continue a
+	// frame that later output completes.
+	Continues bool
+	// Stalled means that the previous write has not finished, or has failed:
+	// the machine checks its time-outs and appends nothing.
 	Stalled bool
+	// Limit is about how much this write should carry; zero means
+	// [OutputBatchBytes]. It shrinks while slow sockets hold many buffers.
+	Limit int
+	// Ping asks a WebSocket for a sign of life; see [Peer.Alive].
+	Ping bool
 }
+
+// Room returns how many more bytes the write should take.
+func (o *Output) Room() int {
+	if o.Limit == 0 {
+		return OutputBatchBytes - len(o.Bytes)
+	}
+	return o.Limit - len(o.Bytes)
+}
+
+// Full reports whether the machine should stop appending.
+func (o *Output) Full() bool { return o.Room() <= 0 }
 
 // Peer is what a machine knows of its connection.
 type Peer struct {

@@ -1,0 +1,130 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// refusal is why a connection never reaches an adapter.
+type refusal struct {
+	text     string
+	limit    bool // trying again later may work
+	insecure bool // TLS is missing, so no password may be asked for
+}
+
+const (
+	amqpHeader = "AMQP\x00\x01\x00\x00"
+	saslHeader = "AMQP\x03\x01\x00\x00"
+	// maxRefusedBytes bounds what is kept of an AMQP client's handshake.
+	maxRefusedBytes = 16 << 10
+)
+
+// refuser says no in the client's protocol. An AMQP client shows a reason only
+// if it comes in a close frame, so the refuser first walks it through SASL,
+// and looks at no credentials.
+type refuser struct {
+	refusal
+	deadline time.Time
+	received []byte
+	reply    []byte
+	stomp    bool
+	inSASL   bool
+	done     bool
+}
+
+func newRefuser(heard greeting, why refusal, now time.Time) *refuser {
+	r := &refuser{refusal: why, deadline: now.Add(lingerTime), done: heard != greetingAMQP}
+	switch heard {
+	case greetingAMQP:
+	case greetingOldAMQP:
+		r.reply = []byte(amqpHeader) // every version's way to name the one supported
+	case greetingTLS:
+		r.reply = []byte(why.text + "\n")
+	default: // a STOMP error also reads well in a terminal
+		r.stomp = true
+		summary := strings.Replace(why.text, ": ", "; ", 1) // the version, and so its escapes, is unknown
+		r.reply = fmt.Appendf(nil, "ERROR\nmessage:%s\ncontent-type:text/plain\ncontent-length:%d\n\n%s\n\x00\n", summary, len(why.text)+1, why.text)
+	}
+	return r
+}
+
+func (r *refuser) Receive(data []byte, _ time.Time) {
+	r.received = append(r.received, data...)
+	for !r.done && len(r.received) >= len(amqpHeader) {
+		size := len(amqpHeader)
+		switch {
+		case r.inSASL:
+			declared := binary.BigEndian.Uint32(r.received)
+			r.done = declared > maxRefusedBytes
+			if size = int(declared); r.done || len(r.received) < size {
+				return
+			}
+			r.inSASL = false
+			r.reply = appendAMQPFrame(r.reply, saslFrame, described(0x44, "\x50\x00")) // sasl-outcome: ok
+		case len(r.received) > maxRefusedBytes || !strings.HasPrefix(string(r.received), saslHeader):
+			r.closeAMQP()
+		default:
+			r.inSASL = true
+			mechanisms := "\xe0\x12\x02\xa3\x09ANONYMOUS\x05PLAIN"
+			if r.insecure {
+				mechanisms = symbol("ANONYMOUS")
+			}
+			r.reply = appendAMQPFrame(append(r.reply, saslHeader...), saslFrame, described(0x40, mechanisms))
+		}
+		r.received = r.received[max(size, len(amqpHeader)):]
+	}
+}
+
+func (r *refuser) closeAMQP() {
+	condition := "amqp:not-allowed"
+	if r.limit {
+		condition = "amqp:resource-limit-exceeded"
+	}
+	// The property tells Qpid JMS to wait for the close frame's reason.
+	const null, yes = "\x40", "\x41"
+	properties := compound(0xd1, symbol("amqp:connection-establishment-failed"), yes)
+	open := described(0x10, text("waggle"), null, null, null, null, null, null, null, null, properties)
+	r.reply = appendAMQPFrame(append(r.reply, amqpHeader...), amqpFrame, open)
+	r.reply = appendAMQPFrame(r.reply, amqpFrame, described(0x18, described(0x1d, symbol(condition), text(r.text))))
+	r.done = true
+}
+
+func (r *refuser) Produce(out *Output, now time.Time) {
+	r.done = r.done || !now.Before(r.deadline)
+	if out.Stalled || len(r.reply) == 0 {
+		return
+	}
+	out.Bytes, r.reply = append(out.Bytes, r.reply...), nil
+	if r.stomp && out.Framed {
+		out.Ends = append(out.Ends, len(out.Bytes))
+	}
+}
+
+func (r *refuser) Status() Status     { return Status{Deadline: r.deadline, Done: r.done} }
+func (r *refuser) Shutdown(time.Time) { r.done = true }
+func (r *refuser) Close()             {}
+
+const amqpFrame, saslFrame = 0, 1
+
+func appendAMQPFrame(dst []byte, frameType byte, body string) []byte {
+	dst = binary.BigEndian.AppendUint32(dst, uint32(8+len(body)))
+	return append(append(dst, 2, frameType, 0, 0), body...)
+}
+
+func symbol(s string) string { return "\xa3" + string([]byte{byte(len(s))}) + s }
+
+func text(s string) string {
+	return string(binary.BigEndian.AppendUint32([]byte{0xb1}, uint32(len(s)))) + s
+}
+
+func described(code byte, fields ...string) string {
+	return string([]byte{0, 0x53, code}) + compound(0xd0, fields...)
+}
+
+func compound(format byte, items ...string) string {
+	body := strings.Join(items, "")
+	head := binary.BigEndian.AppendUint32([]byte{format}, uint32(4+len(body)))
+	return string(binary.BigEndian.AppendUint32(head, uint32(len(items)))) + body
+}

@@ -1,0 +1,200 @@
+package protocol
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime"
+	"sync"
+	"time"
+)
+
+// Options configure a [Server]. A zero takes the default.
+type Options struct {
+	// AMQP and STOMP start the adapters. A nil one is refused.
+	AMQP, STOMP NewMachine
+	Log         *slog.Logger
+	// BufferBytes bounds the read and write buffers of all connections
+	// together, beyond 5 KiB for each one that is busy. The default is 32 MiB.
+	BufferBytes int64
+	// MaxConnections counts those of all acceptors. The default is no limit.
+	MaxConnections int
+	// HandshakeTimeout is how long a client has for TLS, the WebSocket upgrade
+	// and its first bytes. The default is a minute, for people who type.
+	HandshakeTimeout time.Duration
+}
+
+// maxRefusals bounds the connections over a limit that are being told so.
+// Any more are closed without a word.
+const maxRefusals = 1024
+
+// Server owns acceptors and their connections.
+type Server struct {
+	options                   Options
+	log                       *slog.Logger
+	complaints                logLimiter
+	readBuffers, writeBuffers bufferPool
+	writers                   writerPool
+	handshakeTurns            chan struct{}
+
+	running  sync.WaitGroup // accept loops and clients
+	stopping chan struct{}
+	stopOnce sync.Once
+
+	mu        sync.Mutex
+	stopped   bool
+	listeners map[net.Listener]struct{}
+	clients   map[*client]struct{}
+	admitted  int
+}
+
+// NewServer returns a server with no acceptors. End it with [Server.Shutdown].
+func NewServer(o Options) *Server {
+	o.BufferBytes = cmp.Or(o.BufferBytes, 32<<20)
+	o.HandshakeTimeout = cmp.Or(o.HandshakeTimeout, time.Minute)
+	s := &Server{
+		options:        o,
+		log:            cmp.Or(o.Log, slog.New(slog.DiscardHandler)),
+		handshakeTurns: make(chan struct{}, runtime.GOMAXPROCS(0)),
+		stopping:       make(chan struct{}),
+		listeners:      map[net.Listener]struct{}{},
+		clients:        map[*client]struct{}{},
+	}
+	s.readBuffers.budgetBytes = o.BufferBytes / 4
+	s.writeBuffers.budgetBytes = o.BufferBytes - s.readBuffers.budgetBytes
+	s.writers.handOver = make(chan *driver)
+	return s
+}
+
+// SetMaxConnections changes the limit for new connections; zero lifts it.
+func (s *Server) SetMaxConnections(limit int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.options.MaxConnections = limit
+}
+
+// Connections counts the open connections, those not yet logged in too.
+func (s *Server) Connections() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.admitted
+}
+
+// BufferedBytes returns the size of the buffers that connections hold now.
+func (s *Server) BufferedBytes() int64 {
+	return s.readBuffers.lentBytes.Load() + s.writeBuffers.lentBytes.Load()
+}
+
+// admit registers a connection, marked if it is over a limit. It returns nil
+// if the connection is to be closed at once.
+func (s *Server) admit(a *Acceptor, conn net.Conn) *client {
+	c := &client{server: s, acceptor: a, options: a.options.Load(), stream: newStream(conn, &s.readBuffers)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if limit := c.options.MaxConnections; limit > 0 && a.admitted >= limit {
+		c.overLimit = fmt.Sprintf("this acceptor is at its limit of %d connections: close some, or raise its connection limit", limit)
+	} else if limit := s.options.MaxConnections; limit > 0 && s.admitted >= limit {
+		c.overLimit = fmt.Sprintf("the broker is at its limit of %d connections: close some, or raise its connection limit", limit)
+	}
+	if s.stopped || c.overLimit != "" && len(s.clients)-s.admitted >= maxRefusals {
+		return nil
+	}
+	if c.overLimit == "" {
+		s.admitted++
+		a.admitted++
+	}
+	s.clients[c] = struct{}{}
+	s.running.Add(1)
+	return c
+}
+
+func (s *Server) remove(c *client) {
+	s.mu.Lock()
+	delete(s.clients, c)
+	if c.overLimit == "" {
+		s.admitted--
+		c.acceptor.admitted--
+	}
+	s.mu.Unlock()
+	c.stream.abort()
+	c.stream.release()
+	s.running.Done()
+}
+
+// Shutdown stops accepting, lets every machine say goodbye, and returns when
+// all connections have ended. Once ctx ends it cuts the rest, and returns ctx's error.
+func (s *Server) Shutdown(ctx context.Context) (err error) {
+	s.stopOnce.Do(func() {
+		s.mu.Lock()
+		s.stopped = true
+		close(s.stopping)
+		for listener := range s.listeners {
+			_ = listener.Close()
+		}
+		s.mu.Unlock()
+		s.eachDriver((*driver).shutdown)
+
+		cut := make(chan struct{})
+		keep := context.AfterFunc(ctx, func() {
+			defer close(cut)
+			s.eachDriver((*driver).abort)
+		})
+		s.running.Wait()
+		if !keep() {
+			<-cut
+			err = ctx.Err()
+		}
+		s.writers.stop()
+	})
+	return err
+}
+
+// eachDriver also closes the connections that have no machine yet.
+func (s *Server) eachDriver(visit func(*driver)) {
+	var drivers []*driver
+	s.mu.Lock()
+	for c := range s.clients {
+		if c.driver != nil {
+			drivers = append(drivers, c.driver)
+		} else {
+			c.stream.abort()
+		}
+	}
+	s.mu.Unlock()
+	for _, d := range drivers {
+		visit(d)
+	}
+}
+
+// complain logs what strangers cause, without letting them flood the log.
+func (s *Server) complain(message string, args ...any) {
+	if allowed, skipped := s.complaints.allow(time.Now()); allowed {
+		if skipped > 0 {
+			args = append(args, "unlogged", skipped)
+		}
+		s.log.Warn(message, args...)
+	}
+}
+
+// logLimiter allows ten lines a second.
+type logLimiter struct {
+	mu              sync.Mutex
+	since           time.Time
+	logged, skipped int
+}
+
+func (l *logLimiter) allow(now time.Time) (allowed bool, skipped int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now.Sub(l.since) >= time.Second {
+		l.since, l.logged = now, 0
+	}
+	if l.logged++; l.logged > 10 {
+		l.skipped++
+		return false, 0
+	}
+	skipped, l.skipped = l.skipped, 0
+	return true, skipped
+}
