@@ -18,6 +18,9 @@ const (
 	// over AnnotationDeliveryDelay, which is in milliseconds from arrival.
 	AnnotationDeliveryTime  = "x-opt-delivery-time"
 	AnnotationDeliveryDelay = "x-opt-delivery-delay"
+	// AnnotationDuplicateID stands in for [PropertyDuplicateID] where the bare
+	// message must not change, as on a bridge.
+	AnnotationDuplicateID = "x-opt-duplicate-id"
 )
 
 // The JMS message types.
@@ -60,27 +63,30 @@ type Routing struct {
 }
 
 // Routing reads the fields that steer a message, under the names of every
-// dialect. LastValue is the property lastValueKey, or [PropertyLastValue] if
-// that is empty. It does not allocate.
+// dialect. LastValue is the property lastValueKey, unless that is empty.
+// It does not allocate.
 func (m *Message) Routing(lastValueKey string) (r Routing) {
 	if m.starts[sectionAnnotations] == m.starts[sectionData] {
 		return r
 	}
-	if lastValueKey == "" {
-		lastValueKey = PropertyLastValue
-	}
 	r.readProperties(m.value(sectionProperties))
 	for key, value := range m.Annotations().Pairs {
-		r.readSchedule(scheduleAnnotation(key.Bytes()), value)
+		if name := key.Bytes(); string(name) == AnnotationDuplicateID {
+			r.DuplicateID = identity(value)
+		} else {
+			r.readSchedule(scheduleAnnotation(name), value)
+		}
 	}
 	for key, value := range m.ApplicationProperties().Pairs {
 		name := key.Bytes()
-		if string(name) == lastValueKey && r.LastValue == nil {
+		if string(name) == lastValueKey && lastValueKey != "" && r.LastValue == nil {
 			r.LastValue = identity(value)
 		}
 		switch string(name) {
 		case PropertyDuplicateID:
-			r.DuplicateID = identity(value)
+			if id := identity(value); id != nil {
+				r.DuplicateID = id
+			}
 		case PropertyGroupID, "JMSXGroupID":
 			if r.GroupID == nil {
 				r.GroupID = identity(value)
