@@ -1,0 +1,279 @@
+package frame
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+)
+
+// Limits bound the part of a frame before its body. A zero takes the default.
+type Limits struct {
+	LineBytes int
+	Headers   int
+	HeadBytes int // the command and all headers together
+}
+
+// The default limits.
+const (
+	DefaultLineBytes = 64 << 10
+	DefaultHeaders   = 1000
+	DefaultHeadBytes = 256 << 10
+)
+
+// Every error of a [Decoder] wraps one of these.
+var (
+	ErrMalformed = errors.New("malformed frame")
+	ErrLimit     = errors.New("frame over a limit")
+)
+
+// Decoder cuts a byte stream into frames. It copies only what straddles two
+// calls, and never allocates for a declared length. The zero value reads 1.0.
+type Decoder struct {
+	// Version may change between frames.
+	Version Version
+	Limits  Limits
+	// BodyBufferBytes, if positive, is the longest body that is gathered. A
+	// longer one comes in parts: see [Frame.More].
+	BodyBufferBytes int
+
+	frame     Frame
+	state     state
+	bodyBytes int64 // taken so far
+
+	head, body []byte
+	lineStart  int // in head, of the unfinished line
+	lines      int
+	unescaped  []byte
+}
+
+type state uint8
+
+const (
+	betweenFrames state = iota
+	inHead
+	inBody
+	inParts
+)
+
+// Next returns the next frame and the bytes after it, or nil if it has used up
+// data and needs more. The frame is valid until the next call, and may alias
+// data. Heart-beats are skipped. After an error the stream cannot go on.
+func (d *Decoder) Next(data []byte) (f *Frame, rest []byte, err error) {
+	var borrowed []byte // the head, if it lies in data
+	if d.state == betweenFrames {
+		// A stray NUL counts as a gap too: some clients end a frame twice.
+		for len(data) > 0 && (data[0] == '\n' || data[0] == 0 || isPadding(data[0])) {
+			data = data[1:]
+		}
+		if len(data) == 0 {
+			return nil, nil, nil
+		}
+		d.frame = Frame{Headers: d.frame.Headers[:0]}
+		d.head, d.body = d.head[:0], d.body[:0]
+		d.state, d.bodyBytes, d.lineStart, d.lines = inHead, 0, 0, 0
+	}
+	if d.state == inHead {
+		size, complete, err := d.scanHead(data)
+		if err != nil {
+			return nil, nil, err
+		}
+		head := data[:size]
+		if complete && len(d.head) == 0 {
+			borrowed = head
+		} else {
+			d.head = append(d.head, head...)
+			head = d.head
+		}
+		if !complete {
+			return nil, nil, nil
+		}
+		if err := d.parseHead(head); err != nil {
+			return nil, nil, err
+		}
+		d.state, data = inBody, data[size:]
+	}
+	f, rest, err = d.nextBody(data)
+	if err == nil && d.state != betweenFrames && borrowed != nil {
+		d.head = append(d.head, borrowed...)
+		err = d.parseHead(d.head)
+	}
+	return f, rest, err
+}
+
+// Current returns the frame being read, with the headers that were understood.
+// After an error it tells which receipt the client asked for.
+func (d *Decoder) Current() *Frame { return &d.frame }
+
+// InFrame reports whether the bytes so far end in the middle of a frame.
+func (d *Decoder) InFrame() bool { return d.state != betweenFrames }
+
+// BufferBytes returns how much memory the decoder holds.
+func (d *Decoder) BufferBytes() int {
+	const headerBytes = 48
+	return cap(d.head) + cap(d.body) + cap(d.unescaped) + headerBytes*cap(d.frame.Headers)
+}
+
+// Shrink gives up spare memory, and with it the last frame returned.
+func (d *Decoder) Shrink() {
+	if d.state == betweenFrames {
+		*d = Decoder{Version: d.Version, Limits: d.Limits, BodyBufferBytes: d.BodyBufferBytes}
+		return
+	}
+	if d.state != inBody {
+		d.body, d.frame.Body = nil, nil
+	} else if cap(d.body) > 2*len(d.body) {
+		d.body = bytes.Clone(d.body)
+	}
+	if cap(d.head) > 2*len(d.head)+64 {
+		d.head, d.frame.Headers, d.unescaped = bytes.Clone(d.head), nil, nil
+		if d.state != inHead {
+			_ = d.parseHead(d.head) // it parsed before
+		}
+	}
+}
+
+// scanHead finds how much of data belongs to the head that d.head begins.
+func (d *Decoder) scanHead(data []byte) (size int, complete bool, err error) {
+	maxLine, maxHeaders := cmp.Or(d.Limits.LineBytes, DefaultLineBytes), cmp.Or(d.Limits.Headers, DefaultHeaders)
+	held := len(d.head)
+	for size < len(data) && !complete && err == nil {
+		end := bytes.IndexByte(data[size:], '\n')
+		if end < 0 {
+			size = len(data)
+		} else {
+			size += end + 1
+		}
+		lineBytes := held + size - d.lineStart
+		if end >= 0 {
+			lineBytes--
+			complete = lineBytes == 0 || lineBytes == 1 && d.byteAt(d.lineStart, data) == '\r'
+			d.lineStart = held + size
+			d.lines++
+		}
+		switch maxHead := cmp.Or(d.Limits.HeadBytes, DefaultHeadBytes); {
+		case lineBytes > maxLine:
+			err = fmt.Errorf("%w: a header line is longer than %d bytes; put large values in the body", ErrLimit, maxLine)
+		case !complete && d.lines-1 > maxHeaders:
+			err = fmt.Errorf("%w: it has more than %d headers; send fewer", ErrLimit, maxHeaders)
+		case held+size > maxHead:
+			err = fmt.Errorf("%w: its headers are longer than %d bytes together; put large values in the body", ErrLimit, maxHead)
+		}
+	}
+	if bytes.IndexByte(data[:size], 0) >= 0 {
+		err = fmt.Errorf("%w: a NUL came among the headers; end them with a blank line", ErrMalformed)
+	}
+	return size, complete, err
+}
+
+func (d *Decoder) byteAt(i int, data []byte) byte {
+	if i < len(d.head) {
+		return d.head[i]
+	}
+	return data[i-len(d.head)]
+}
+
+// parseHead reads a head that scanHead found complete.
+func (d *Decoder) parseHead(head []byte) (err error) {
+	f := &d.frame
+	f.Headers, f.Length, d.unescaped = f.Headers[:0], -1, d.unescaped[:0]
+	end := bytes.IndexByte(head, '\n')
+	command, lines := head[:end], head[end+1:]
+	if f.Command = parseCommand(Trim(command)); f.Command == 0 {
+		err = fmt.Errorf("%w: %.40q is no STOMP command; if it is the rest of a body, give that a content-length in bytes", ErrMalformed, command)
+	} else if !utf8.Valid(lines) {
+		err = fmt.Errorf("%w: its headers are not UTF-8; encode them so, or put binary data in the body", ErrMalformed)
+	}
+	// Before 1.2 a CR is data, unless the client plainly ends its lines so.
+	crlf := d.Version == V12 || f.Command.opening() || command[len(command)-1] == '\r'
+	escaped := d.Version != V10 && !f.Command.opening() && bytes.IndexByte(lines, '\\') >= 0
+	padded := d.Version == V10 && !f.Command.opening()
+	for len(lines) > 2 || len(lines) == 2 && lines[0] != '\r' {
+		end = bytes.IndexByte(lines, '\n')
+		line := lines[:end:end]
+		lines = lines[end+1:]
+		if crlf && line[end-1] == '\r' {
+			line = line[:end-1]
+		}
+		colon := bytes.IndexByte(line, ':')
+		if colon <= 0 {
+			err = cmp.Or(err, fmt.Errorf("%w: the header line %.40q is not name:value; put a blank line before the body", ErrMalformed, line))
+			continue
+		}
+		h := Header{line[:colon], line[colon+1:]}
+		if escaped {
+			h = Header{d.unescape(h.Name), d.unescape(h.Value)}
+		} else if padded {
+			h = Header{Trim(h.Name), Trim(h.Value)}
+		}
+		f.Headers = append(f.Headers, h)
+	}
+	if text := f.Get("content-length"); text != nil && err == nil {
+		var ok bool
+		if f.Length, ok = ParseInt(text); !ok || f.Length < 0 {
+			err = fmt.Errorf("%w: the content-length %.40q is no number of bytes", ErrMalformed, text)
+		}
+	}
+	return err
+}
+
+func parseCommand(text []byte) Command {
+	for c := Send; c <= Error; c++ {
+		if string(text) == commandNames[c] {
+			return c
+		}
+	}
+	for c := Send; c <= Error; c++ {
+		if bytes.EqualFold(text, []byte(commandNames[c])) {
+			return c
+		}
+	}
+	return 0
+}
+
+func (d *Decoder) unescape(text []byte) []byte {
+	if bytes.IndexByte(text, '\\') < 0 {
+		return text
+	}
+	start := len(d.unescaped)
+	d.unescaped = appendUnescaped(d.unescaped, text)
+	return d.unescaped[start:len(d.unescaped):len(d.unescaped)]
+}
+
+func (d *Decoder) nextBody(data []byte) (*Frame, []byte, error) {
+	f := &d.frame
+	end := -1
+	if f.Length < 0 {
+		end = bytes.IndexByte(data, 0)
+	} else if left := f.Length - d.bodyBytes; left < int64(len(data)) {
+		if end = int(left); data[end] != 0 {
+			return nil, nil, fmt.Errorf("%w: no NUL follows the %d bytes that content-length declares; count bytes, not characters", ErrMalformed, f.Length)
+		}
+	}
+	part, rest := data, []byte(nil)
+	if end >= 0 {
+		part, rest = data[:end:end], data[end+1:]
+	}
+	f.Offset, f.More = d.bodyBytes, end < 0
+	d.bodyBytes += int64(len(part))
+	if d.state == inBody {
+		f.Offset = 0
+		if f.More && d.BodyBufferBytes > 0 && max(f.Length, d.bodyBytes) > int64(d.BodyBufferBytes) {
+			d.state = inParts
+		}
+		if len(d.body) > 0 || f.More && d.state == inBody {
+			d.body = append(d.body, part...)
+			part = d.body
+		}
+	} else if len(data) == 0 {
+		return nil, nil, nil
+	}
+	if !f.More {
+		d.state = betweenFrames
+	} else if d.state == inBody {
+		return nil, nil, nil
+	}
+	f.Body = part
+	return f, rest, nil
+}
