@@ -28,12 +28,12 @@ type Bridge struct {
 	Rejected   int64 `json:"rejected" doc:"Refused by the target and dead-lettered at the source."`
 	Looped     int64 `json:"looped" doc:"Not forwarded, because they had been at the target already."`
 	Reconnects int64 `json:"reconnects"`
-	InFlight   int64 `json:"inFlight" doc:"Sent and not yet confirmed."`
+	InFlight   int64 `json:"in_flight" doc:"Sent and not yet confirmed."`
 	Backlog    int64 `json:"backlog" doc:"Messages in the source of a push bridge. A pull bridge knows only those in flight."`
 
-	LagSeconds  float64    `json:"lagSeconds" doc:"How long the oldest message has waited; for a pull bridge that is not connected, how long that has lasted."`
-	LastError   string     `json:"lastError,omitempty"`
-	LastErrorAt *time.Time `json:"lastErrorAt,omitempty"`
+	LagSeconds  float64    `json:"lag_seconds" doc:"How long the oldest message has waited; for a pull bridge that is not connected, how long that has lasted."`
+	LastError   string     `json:"last_error,omitempty"`
+	LastErrorAt *time.Time `json:"last_error_at,omitempty"`
 
 	Settings map[string]any `json:"settings,omitempty" doc:"The bridge as the configuration file would spell it, with secrets hidden."`
 }
