@@ -25,7 +25,7 @@ type Config struct {
 	Storage     string `key:"storage" default:"pebble" enum:"pebble memory" apply:"start" doc:"Where messages are kept. With memory, everything is lost when the broker stops."`
 	Data        Path   `key:"data" default:"./waggle-data" apply:"start" doc:"The data directory."`
 	MemoryLimit Size   `key:"memory_limit" default:"512MiB" min:"64MiB" apply:"start" doc:"Memory for the whole process. Backlogs beyond it stay on disk."`
-	MinFreeDisk Size   `key:"min_free_disk" apply:"start" doc:"Sends are refused while the disk has less than this free. The default leaves room for compaction."`
+	MinFreeDisk Size   `key:"min_free_disk" min:"1MiB" apply:"start" doc:"Sends are refused while the disk has less than this free. The default leaves room for compaction."`
 	Insecure    bool   `key:"insecure" apply:"start" doc:"With no users, allow addresses other than loopback. Anyone who can connect may then do everything."`
 
 	Acceptors []Acceptor `key:"acceptors" apply:"start" doc:"Where clients connect. The default is 127.0.0.1:5672 and 127.0.0.1:61613."`
@@ -49,14 +49,15 @@ type Config struct {
 
 // Acceptor is one listening socket.
 type Acceptor struct {
-	Address        string   `key:"address,required" doc:"HOST:PORT to listen on. Port 0 picks a free one."`
-	Protocols      []string `key:"protocols" default:"[amqp, stomp, websocket]" enum:"amqp stomp websocket" doc:"What is served here. With websocket, the other listed protocols are also served over WebSocket."`
-	TLS            *TLS     `key:"tls" doc:"Serve TLS only."`
-	ReadBuffer     Size     `key:"read_buffer" max:"1GiB" doc:"The TCP receive buffer. The default is the system's."`
-	WriteBuffer    Size     `key:"write_buffer" max:"1GiB" doc:"The TCP send buffer. The default is the system's."`
-	NoDelay        bool     `key:"no_delay" default:"true" doc:"Turn Nagle's algorithm off."`
-	MaxConnections int      `key:"max_connections" default:"50000" min:"1" doc:"More connections than this are refused."`
-	Origins        []string `key:"origins" apply:"live" doc:"Web origins, such as https://app.example.com, whose pages may open a WebSocket, besides the broker's own. \"*\" allows all."`
+	Address        string        `key:"address,required" doc:"HOST:PORT to listen on. Port 0 picks a free one."`
+	Protocols      []string      `key:"protocols" default:"[amqp, stomp, websocket]" enum:"amqp stomp websocket" apply:"live" doc:"What is served here. websocket also carries the other listed protocols; alone, it carries both and nothing else is served."`
+	TLS            *TLS          `key:"tls" doc:"Serve TLS only."`
+	ReadBuffer     Size          `key:"read_buffer" min:"1KiB" max:"1GiB" apply:"live" doc:"The TCP receive buffer. The default is the system's."`
+	WriteBuffer    Size          `key:"write_buffer" min:"1KiB" max:"1GiB" apply:"live" doc:"The TCP send buffer. The default is the system's."`
+	NoDelay        bool          `key:"no_delay" default:"true" apply:"live" doc:"Turn Nagle's algorithm off."`
+	KeepAlive      time.Duration `key:"keep_alive" default:"15s" apply:"live" doc:"The period of TCP keep-alive probes. 0 turns them off."`
+	MaxConnections int           `key:"max_connections" apply:"live" doc:"More connections than this are refused here. 0 leaves only limits.connections."`
+	Origins        []string      `key:"origins" apply:"live" doc:"Web origins, such as https://app.example.com or https://*.example.com, whose pages may open a WebSocket, besides those of the broker's own host. \"*\" allows all."`
 }
 
 // HTTP is the management listener.
@@ -129,6 +130,8 @@ type OIDC struct {
 
 // Limits bound what clients may ask for.
 type Limits struct {
+	Connections        int           `key:"connections" default:"50000" min:"1" doc:"Connections to all acceptors together."`
+	HandshakeTimeout   time.Duration `key:"handshake_timeout" default:"1m" min:"1ms" apply:"start" doc:"Time for TLS, the WebSocket upgrade and a client's first bytes."`
 	MessageSize        Size          `key:"message_size" default:"256MiB" min:"1KiB" doc:"The largest message."`
 	Destinations       int           `key:"destinations" default:"200000" min:"1" doc:"Queues, topics and subscriptions."`
 	Consumers          int           `key:"consumers" default:"10000" min:"1" doc:"Consumers on one connection."`

@@ -1,0 +1,213 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/internal/password"
+)
+
+const (
+	// refusalTime is the least that a refusal takes, so that its speed does
+	// not tell an unknown user from a wrong password.
+	refusalTime = 100 * time.Millisecond
+	// outsideTimeout bounds a call to an issuer or a custom authenticator.
+	outsideTimeout = 10 * time.Second
+)
+
+func errWrongLogin() error {
+	return engine.Errorf(engine.Unauthorized, "the user name or password is wrong")
+}
+
+// Login checks a password, a token, a client certificate or nothing at all. The
+// identity is always an [*Identity], and may be kept: its Check tells when it lapses.
+func (s *Service) Login(c engine.Credentials) (engine.Identity, error) {
+	identity, err := s.login(c, false)
+	if err != nil {
+		return nil, err
+	}
+	return identity, nil
+}
+
+// Request identifies an HTTP request by Basic, Bearer or its client certificate.
+// It is cheap for a password that was right before. It refuses with
+// engine.Unauthorized, or engine.LimitExceeded during a flood of failures.
+func (s *Service) Request(r *http.Request) (*Identity, error) {
+	c := engine.Credentials{Protocol: "http", Remote: r.RemoteAddr, TLS: r.TLS}
+	c.User, c.Password, _ = r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		c.Token = strings.TrimSpace(token)
+	}
+	return s.login(c, true)
+}
+
+// login checks credentials. With repeated, the client shows them on every
+// request, and only the first success in a while is worth an audit record.
+func (s *Service) login(c engine.Credentials, repeated bool) (*Identity, error) {
+	r := s.rules.Load()
+	if r.open {
+		if !repeated {
+			s.audit.write(event{kind: eventLogin, method: byNothing, protocol: c.Protocol, remote: c.Remote})
+		}
+		return &Identity{service: s, method: byNothing, protocol: c.Protocol, remote: c.Remote}, nil
+	}
+	if c.User == "" && c.Password == "" && c.Token == "" && verifiedCertificate(c.TLS) == nil && s.options.Custom == nil {
+		err := engine.Errorf(engine.Unauthorized, "this broker needs a login: give a user name and password, a token or a client certificate")
+		if !repeated { // HTTP clients try without a login first
+			s.audit.write(event{kind: eventLoginFailed, protocol: c.Protocol, remote: c.Remote, err: err})
+		}
+		return nil, err
+	}
+	return s.attempt(c, repeated, func() (*Identity, error) { return s.identify(s.rules.Load(), c) })
+}
+
+// attempt runs one check of credentials under the throttle, and records how it went.
+func (s *Service) attempt(c engine.Credentials, repeated bool, check func() (*Identity, error)) (*Identity, error) {
+	source := sourceOf(c.Remote, c.User)
+	wait, admitted := s.throttle.begin(source, s.options.Now())
+	if !admitted {
+		err := engine.Errorf(engine.LimitExceeded, "too many logins for this user from this address have failed: try again in a few seconds")
+		s.audit.write(event{kind: eventLoginFailed, user: c.User, protocol: c.Protocol, remote: c.Remote, err: err})
+		return nil, err
+	}
+	s.sleep(wait)
+	started := time.Now()
+	identity, err := check()
+	if err != nil {
+		s.throttle.fail(source, s.options.Now())
+		s.audit.write(event{kind: eventLoginFailed, user: c.User, protocol: c.Protocol, remote: c.Remote, err: err})
+		s.sleep(refusalTime - time.Since(started))
+		return nil, err
+	}
+	identity.service, identity.protocol, identity.remote = s, c.Protocol, c.Remote
+	s.throttle.succeed(source, s.options.Now())
+	s.audit.login(event{kind: eventLogin, method: identity.method, user: identity.name, protocol: c.Protocol, remote: c.Remote}, repeated)
+	return identity, nil
+}
+
+func (s *Service) sleep(d time.Duration) {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-s.ctx.Done():
+		}
+	}
+}
+
+func (s *Service) identify(r *rules, c engine.Credentials) (*Identity, error) {
+	named, certified, token := r.users[c.User], r.certified(c.TLS), c.Token
+	if named != nil && named.secret != nil && c.Password != "" && s.verify(named.secret, c) {
+		return &Identity{method: byPassword, name: named.name}, nil
+	}
+	if isJWT(c.Password) {
+		token = c.Password
+	}
+	switch {
+	case token != "" && r.issuer != nil:
+		ctx, cancel := context.WithTimeout(s.ctx, outsideTimeout)
+		defer cancel()
+		verdict, err := r.issuer.verify(ctx, token, s.options.Log)
+		if err == nil {
+			return &Identity{method: byToken, name: verdict.User, roles: verdict.Roles, expires: verdict.Expires, issuer: r.issuer.settings}, nil
+		}
+		if s.options.Custom == nil {
+			return nil, err
+		}
+	case named != nil && named.secret != nil && (c.Password != "" || named != certified):
+		return nil, errWrongLogin()
+	case certified != nil && (named == nil || named == certified):
+		// Some clients cannot leave the name out, and send one such as "guest".
+		return &Identity{method: byCertificate, name: certified.name, certificate: certified.certificate}, nil
+	}
+	switch cert := verifiedCertificate(c.TLS); {
+	case s.options.Custom != nil && named == nil:
+		return s.askCustom(c)
+	case token != "" && c.Password == "":
+		return nil, engine.Errorf(engine.Unauthorized, "this broker takes no tokens, as it has no oidc issuer: log in with a password")
+	case cert != nil && c.User == "":
+		return nil, engine.Errorf(engine.Unauthorized, "no user has the certificate %q: name it in a user's certificate key, or log in with a password", cert.Subject)
+	}
+	return nil, errWrongLogin()
+}
+
+func isJWT(text string) bool { return strings.HasPrefix(text, "eyJ") && strings.Count(text, ".") == 2 }
+
+// verify checks a password, at once if it is the one that was right before.
+func (s *Service) verify(secret *secret, c engine.Credentials) (right bool) {
+	fingerprint := s.fingerprint("password", c.Password)
+	known := func() bool {
+		known := secret.known.Load()
+		return known != nil && hmac.Equal(*known, fingerprint)
+	}
+	if right = known(); right || secret.plain != "" {
+		return right
+	}
+	s.slowly(c.Remote, func() {
+		// Another login may have found the password while this one queued.
+		if right = known() || secret.hash.Load().Verify(c.Password); right {
+			secret.known.Store(&fingerprint)
+		}
+	})
+	return right
+}
+
+// hashOf returns the user's SCRAM keys, or nil if the broker is stopping.
+func (s *Service) hashOf(u *user, remote string) *password.Hash {
+	if u.secret.hash.Load() == nil {
+		s.slowly(remote, func() {
+			if u.secret.hash.Load() == nil {
+				u.secret.hash.Store(new(password.Derive(u.secret.plain, s.saltFor(u.name))))
+			}
+		})
+	}
+	return u.secret.hash.Load()
+}
+
+func (s *Service) saltFor(name string) []byte {
+	return s.fingerprint("salt", name)[:password.SaltBytes]
+}
+
+// slowly runs a hash when a slot is free, unless the broker stops first. Each
+// address queues one at a time, so a flood from one leaves room for the others.
+func (s *Service) slowly(remote string, hash func()) {
+	lane, leave := s.throttle.lane(sourceOf(remote, "").host)
+	defer leave()
+	for _, slots := range []chan struct{}{lane, s.hashing} {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		case <-s.ctx.Done():
+			return
+		}
+	}
+	hash()
+}
+
+func (s *Service) askCustom(c engine.Credentials) (identity *Identity, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.options.Log.Error("the custom authenticator panicked", "panic", fmt.Sprint(cause))
+			identity, err = nil, engine.Errorf(engine.Unauthorized, "the broker's authenticator failed: see its log")
+		}
+	}()
+	ctx, cancel := context.WithTimeout(s.ctx, outsideTimeout)
+	defer cancel()
+	verdict, err := s.options.Custom(ctx, c)
+	name := cmp.Or(verdict.User, c.User)
+	if err == nil && config.CheckUserName(name) != nil {
+		err = errors.New("the login has no usable user name")
+	}
+	if err != nil {
+		return nil, engine.Errorf(engine.Unauthorized, "%v", err)
+	}
+	identity = &Identity{service: s, method: byCustom, name: name, roles: verdict.Roles, expires: verdict.Expires}
+	return identity, identity.Check()
+}

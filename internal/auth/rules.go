@@ -1,0 +1,167 @@
+package auth
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/internal/password"
+	"github.com/wagglemq/waggle/internal/pattern"
+)
+
+// rules are the users and roles at one moment. They never change.
+type rules struct {
+	config        *config.Config
+	users         map[string]*user
+	byCertificate map[string]*user
+	roles         map[string][]grant
+	issuer        *issuer // nil without oidc
+	passwords     bool    // some user has one
+	// empty says that nothing could check a login, and open that the broker may run so.
+	empty, open bool
+}
+
+type user struct {
+	name, certificate string
+	roles             []string
+	fromAPI           bool
+	secret            *secret // nil without a password
+}
+
+// secret is a user's password. It outlives a rebuild of the rules if it is unchanged.
+type secret struct {
+	plain, encoded string // one of them is set
+	// hash is derived from plain on first use.
+	hash atomic.Pointer[password.Hash]
+	// known is the fingerprint of the right password, once seen, so that only
+	// a user's first login and wrong guesses pay for the slow hash.
+	known atomic.Pointer[[]byte]
+}
+
+type grant struct {
+	match  config.Match
+	rights uint8 // a bit for each engine.Permission
+}
+
+func compileGrant(g config.Grant) grant {
+	match, _ := config.ParseMatch(g.Match) // the configuration has checked it
+	compiled := grant{match: match}
+	for right := engine.MaySend; right <= engine.MayManage; right++ {
+		if slices.Contains(g.Allow, right.String()) {
+			compiled.rights |= 1 << right
+		}
+	}
+	return compiled
+}
+
+func (s *Service) compile(c *config.Config, issuer *issuer, stored map[string]userRecord) *rules {
+	everything, _ := config.ParseMatch("#")
+	r := &rules{
+		config: c, issuer: issuer, users: map[string]*user{}, byCertificate: map[string]*user{},
+		roles: map[string][]grant{config.AdminRole: {{everything, 0xff}}},
+	}
+	for _, role := range c.Roles {
+		for _, g := range role.Grants {
+			r.roles[role.Name] = append(r.roles[role.Name], compileGrant(g))
+		}
+	}
+	add := func(u *user, plain, encoded string) {
+		if r.users[u.name] != nil {
+			return // the file's user hides the stored one
+		}
+		r.users[u.name], u.secret = u, s.secretOf(u.name, plain, encoded)
+		r.passwords = r.passwords || u.secret != nil
+		if u.certificate != "" && r.byCertificate[u.certificate] == nil {
+			r.byCertificate[u.certificate] = u
+		}
+	}
+	for _, u := range c.Users {
+		add(&user{name: u.Name, certificate: u.Certificate, roles: u.Roles}, u.Password.Reveal(), u.PasswordHash.Reveal())
+	}
+	for _, name := range slices.Sorted(maps.Keys(stored)) {
+		record := stored[name]
+		add(&user{name: name, certificate: record.Certificate, roles: record.Roles, fromAPI: true}, "", record.PasswordHash)
+	}
+	r.empty = len(r.users) == 0 && issuer == nil && s.options.Custom == nil
+	r.open = r.empty && c.CheckOpen() == nil
+	return r
+}
+
+func (s *Service) secretOf(name, plain, encoded string) *secret {
+	if old := s.rules.Load(); old != nil && old.users[name] != nil {
+		if kept := old.users[name].secret; kept != nil && kept.plain == plain && kept.encoded == encoded {
+			return kept
+		}
+	}
+	fresh := &secret{plain: plain, encoded: encoded}
+	if plain != "" {
+		fresh.known.Store(new(s.fingerprint("password", plain)))
+	} else if hash, err := password.Parse(encoded); err == nil {
+		fresh.hash.Store(&hash)
+	} else {
+		return nil
+	}
+	return fresh
+}
+
+// allows reports whether one of the roles grants the right. On a topic
+// pattern, consuming needs some matching topic, since the engine
+// asks again for each topic; any other right needs all of them.
+func (r *rules) allows(roles []string, right engine.Permission, a engine.Address) bool {
+	fits := func(p pattern.Pattern) bool { return p.Match(a.Name) }
+	if a.Kind == engine.Topic && pattern.Wild(a.Name) {
+		wanted := pattern.Compile(a.Name)
+		if fits = wanted.Overlaps; right != engine.MayConsume {
+			fits = func(p pattern.Pattern) bool { return p.Covers(wanted) }
+		}
+	}
+	for _, role := range roles {
+		for _, g := range r.roles[role] {
+			if g.rights&(1<<right) != 0 && g.match.HasKind(a.Kind) && fits(g.match.Pattern) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (r *rules) administers(roles []string) bool {
+	for _, role := range roles {
+		for _, g := range r.roles[role] {
+			if g.rights&(1<<engine.MayManage) != 0 && g.match.Kind == engine.AnyKind && g.match.Name == "#" {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// verifiedCertificate returns the client's certificate if a trusted authority signed it.
+func verifiedCertificate(state *tls.ConnectionState) *x509.Certificate {
+	if state == nil || len(state.VerifiedChains) == 0 {
+		return nil
+	}
+	return state.VerifiedChains[0][0]
+}
+
+// certified returns the user that the client's certificate stands for, or nil.
+func (r *rules) certified(state *tls.ConnectionState) *user {
+	cert := verifiedCertificate(state)
+	if cert == nil {
+		return nil
+	}
+	names := []string{cert.Subject.String()}
+	for _, uri := range cert.URIs {
+		names = append(names, uri.String())
+	}
+	for _, name := range slices.Concat(names, cert.DNSNames, cert.EmailAddresses, []string{cert.Subject.CommonName}) {
+		if u := r.byCertificate[name]; u != nil {
+			return u
+		}
+	}
+	return nil
+}

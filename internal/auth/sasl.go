@@ -1,0 +1,180 @@
+package auth
+
+import (
+	"crypto/rand"
+	"slices"
+	"strings"
+
+	"github.com/xdg-go/scram"
+
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/password"
+)
+
+const (
+	external    = "EXTERNAL"
+	scramSHA512 = "SCRAM-SHA-512"
+	scramSHA256 = "SCRAM-SHA-256"
+	plain       = "PLAIN"
+	oauthBearer = "OAUTHBEARER"
+	xoauth2     = "XOAUTH2"
+	anonymous   = "ANONYMOUS"
+)
+
+// Mechanisms lists the SASL mechanisms to offer, best first. Clients take the
+// best that they know and try no other, so only those that can succeed are listed.
+func (s *Service) Mechanisms(c engine.Credentials) []string {
+	r, custom := s.rules.Load(), s.options.Custom != nil
+	if r.open {
+		return []string{plain, anonymous}
+	}
+	var offered []string
+	certified := r.certified(c.TLS) != nil || custom && verifiedCertificate(c.TLS) != nil
+	if certified {
+		offered = append(offered, external)
+	}
+	if r.passwords && !custom { // a custom authenticator must see the password
+		offered = append(offered, scramSHA512, scramSHA256)
+	}
+	offered = append(offered, plain)
+	if r.issuer != nil || custom {
+		offered = append(offered, oauthBearer, xoauth2)
+	}
+	if certified || custom || c.Token != "" {
+		offered = append(offered, anonymous)
+	}
+	return offered
+}
+
+// StartSASL begins one of the offered mechanisms.
+func (s *Service) StartSASL(mechanism string, c engine.Credentials) (engine.SASLExchange, error) {
+	offered := s.Mechanisms(c)
+	switch {
+	case mechanism == anonymous, mechanism == external && verifiedCertificate(c.TLS) != nil:
+		// Even where these were not offered, the login gives the better reason.
+	case !slices.Contains(offered, mechanism):
+		err := engine.Errorf(engine.Unauthorized, "the SASL mechanism %.40q is not offered here: use one of %s", mechanism, strings.Join(offered, ", "))
+		s.audit.write(event{kind: eventLoginFailed, protocol: c.Protocol, remote: c.Remote, err: err})
+		return nil, err
+	case mechanism == scramSHA256 || mechanism == scramSHA512:
+		return newSCRAM(s, mechanism, c), nil
+	}
+	return &oneStep{service: s, mechanism: mechanism, credentials: c}, nil
+}
+
+// oneStep is a mechanism in which the client says everything at once.
+type oneStep struct {
+	service     *Service
+	mechanism   string
+	credentials engine.Credentials
+	prompted    bool
+}
+
+func (x *oneStep) Step(response []byte) ([]byte, engine.Identity, bool, error) {
+	needsData := x.mechanism != anonymous && x.mechanism != external
+	if needsData && len(response) == 0 && !x.prompted {
+		x.prompted = true // RFC 4422, 3.3: an empty challenge asks for the initial response
+		return []byte{}, nil, false, nil
+	}
+	c, actAs := x.credentials, ""
+	switch text := string(response); x.mechanism {
+	case plain:
+		parts := strings.Split(text, "\x00")
+		if len(parts) != 3 {
+			return nil, nil, true, engine.Errorf(engine.Unauthorized, "a SASL PLAIN response must read: NUL, user, NUL, password")
+		}
+		actAs, c.User, c.Password = parts[0], parts[1], parts[2]
+	case external:
+		actAs = text
+	case oauthBearer, xoauth2:
+		for field := range strings.SplitSeq(text, "\x01") {
+			if scheme, token, _ := strings.Cut(field, " "); strings.EqualFold(scheme, "auth=Bearer") {
+				c.Token = token
+			}
+		}
+	}
+	identity, err := x.service.login(c, false)
+	if err == nil && identity.method != byNothing && actAs != identity.certificate && actAs != c.User {
+		err = x.service.checkActAs(identity, actAs)
+	}
+	if err != nil {
+		return nil, nil, true, err
+	}
+	return nil, identity, true, nil
+}
+
+// checkActAs refuses a SASL authorization identity other than the user's own.
+func (s *Service) checkActAs(identity *Identity, actAs string) error {
+	if actAs == "" || actAs == identity.name {
+		return nil
+	}
+	return identity.refuse("act-as", clip(actAs), "a user may not act as another: leave the SASL authorization identity empty")
+}
+
+// scramExchange is RFC 5802 without channel binding.
+type scramExchange struct {
+	service      *Service
+	credentials  engine.Credentials
+	conversation *scram.ServerConversation
+	secret       *secret // nil for an unknown user
+	steps        int
+	prompted     bool
+}
+
+func newSCRAM(s *Service, mechanism string, c engine.Credentials) *scramExchange {
+	x := &scramExchange{service: s, credentials: c}
+	digest := scram.SHA256
+	if mechanism == scramSHA512 {
+		digest = scram.SHA512
+	}
+	server, _ := digest.NewServer(func(name string) (scram.StoredCredentials, error) {
+		x.credentials.User = name
+		u := s.rules.Load().users[name]
+		if u == nil || u.secret == nil {
+			// An unknown user gets a steady salt too, and fails only at the proof.
+			decoy := scram.StoredCredentials{KeyFactors: scram.KeyFactors{Salt: string(s.saltFor(name)), Iters: password.Iterations}}
+			decoy.StoredKey = []byte(rand.Text())
+			return decoy, nil
+		}
+		x.secret = u.secret
+		switch hash := s.hashOf(u, c.Remote); {
+		case hash == nil:
+			return scram.StoredCredentials{}, errStopping()
+		case mechanism == scramSHA512:
+			return hash.SHA512, nil
+		default:
+			return hash.SHA256, nil
+		}
+	})
+	x.conversation = server.NewConversation()
+	return x
+}
+
+func (x *scramExchange) Step(response []byte) ([]byte, engine.Identity, bool, error) {
+	if x.steps == 0 && len(response) == 0 && !x.prompted {
+		x.prompted = true
+		return []byte{}, nil, false, nil
+	}
+	x.steps++
+	reply, err := x.conversation.Step(string(response))
+	if x.steps == 1 && err == nil {
+		return []byte(reply), nil, false, nil
+	}
+	identity, err := x.service.attempt(x.credentials, false, func() (*Identity, error) {
+		if x.steps == 1 {
+			return nil, engine.Errorf(engine.Unauthorized, "the first SCRAM message is malformed, or asks for channel binding, which is not offered")
+		}
+		// The password may have changed since the first step.
+		if u := x.service.rules.Load().users[x.credentials.User]; x.conversation.Valid() && u != nil && u.secret == x.secret {
+			return &Identity{method: byPassword, name: u.name}, nil
+		}
+		return nil, errWrongLogin()
+	})
+	if err == nil {
+		err = x.service.checkActAs(identity, x.conversation.AuthzID())
+	}
+	if err != nil {
+		return nil, nil, true, err
+	}
+	return []byte(reply), identity, true, nil
+}

@@ -1,0 +1,165 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/internal/password"
+)
+
+// userRecord is the stored form of a user made through the API.
+type userRecord struct {
+	PasswordHash string   `json:"password_hash,omitempty"`
+	Certificate  string   `json:"certificate,omitempty"`
+	Roles        []string `json:"roles,omitempty"`
+}
+
+// UserInfo describes a user, without secrets.
+type UserInfo struct {
+	Name        string   `json:"name"`
+	Roles       []string `json:"roles"`
+	Password    bool     `json:"has_password"`
+	Certificate string   `json:"certificate,omitempty"`
+	Source      string   `json:"source" enum:"file,api"`
+	Hidden      bool     `json:"hidden,omitempty" doc:"A user of this name in the file wins over this one."`
+}
+
+// UserChange makes or changes a user. A nil field stays as it is, and an empty one is removed.
+type UserChange struct {
+	Password    *string   `json:"password,omitempty"`
+	Certificate *string   `json:"certificate,omitempty"`
+	Roles       *[]string `json:"roles,omitempty"`
+}
+
+// FileUsers describes the users of a configuration.
+func FileUsers(c *config.Config) []UserInfo {
+	users := []UserInfo{}
+	for _, u := range c.Users {
+		users = append(users, UserInfo{
+			Name: u.Name, Roles: append([]string{}, u.Roles...), Certificate: u.Certificate, Source: "file",
+			Password: u.Password.Reveal() != "" || u.PasswordHash.Reveal() != "",
+		})
+	}
+	return users
+}
+
+// Users lists all users by name.
+func (s *Service) Users() []UserInfo {
+	r, stored, _ := s.snapshot()
+	users := FileUsers(r.config)
+	for name, record := range stored {
+		users = append(users, UserInfo{
+			Name: name, Roles: append([]string{}, record.Roles...), Certificate: record.Certificate, Source: "api",
+			Password: record.PasswordHash != "", Hidden: !r.users[name].fromAPI,
+		})
+	}
+	slices.SortStableFunc(users, func(a, b UserInfo) int { return cmp.Compare(a.Name, b.Name) })
+	return users
+}
+
+// snapshot returns the rules with a copy of the stored users that they were built from.
+func (s *Service) snapshot() (*rules, map[string]userRecord, *engine.Engine) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stored := map[string]userRecord{}
+	maps.Copy(stored, s.stored)
+	return s.rules.Load(), stored, s.engine
+}
+
+func errInFile(name string) error {
+	return engine.Errorf(engine.InUse, "the user %q is in the configuration file: change it there, with --config FILE, and reload", name)
+}
+
+// PutUser makes or changes a user, and keeps it in the engine's records.
+func (s *Service) PutUser(ctx context.Context, name string, change UserChange) (created bool, err error) {
+	s.editing.Lock()
+	defer s.editing.Unlock()
+	r, stored, e := s.snapshot()
+	if u := r.users[name]; u != nil && !u.fromAPI {
+		return false, errInFile(name)
+	}
+	record, exists := stored[name]
+	if change.Password != nil {
+		if record.PasswordHash = ""; *change.Password != "" {
+			record.PasswordHash = password.New(*change.Password).Encode()
+		}
+	}
+	if change.Certificate != nil {
+		record.Certificate = *change.Certificate
+	}
+	if change.Roles != nil {
+		record.Roles = *change.Roles
+	}
+	if err := r.checkUser(name, record, change); err != nil {
+		return false, err
+	}
+	stored[name] = record
+	value, err := json.Marshal(record)
+	if err != nil {
+		return false, err
+	}
+	return !exists, s.store(ctx, e, r, stored, name, value)
+}
+
+func (r *rules) checkUser(name string, record userRecord, change UserChange) error {
+	invalid := func(format string, args ...any) error { return engine.Errorf(engine.Invalid, format, args...) }
+	if err := config.CheckUserName(name); err != nil {
+		return invalid("%v", err)
+	}
+	for _, role := range record.Roles {
+		if err := r.config.CheckRole(role); err != nil && change.Roles != nil {
+			return invalid("%v", err)
+		}
+	}
+	switch other := r.byCertificate[record.Certificate]; {
+	case record.PasswordHash == "" && record.Certificate == "":
+		return invalid("the user %q could never log in: give a password or a certificate", name)
+	case other != nil && other.name != name:
+		return invalid("that certificate already stands for the user %q", other.name)
+	case record.Certificate != "" && change.Certificate != nil && !r.config.AsksForCertificates():
+		return invalid("a certificate has no effect until a listener has tls.client_ca")
+	}
+	return nil
+}
+
+// DeleteUser removes a user that was made through the API, and ends its connections.
+func (s *Service) DeleteUser(ctx context.Context, name string) error {
+	s.editing.Lock()
+	defer s.editing.Unlock()
+	r, stored, e := s.snapshot()
+	if _, exists := stored[name]; !exists && r.users[name] != nil {
+		return errInFile(name)
+	} else if !exists {
+		return engine.Errorf(engine.NotFound, "there is no user %q", name)
+	}
+	delete(stored, name)
+	return s.store(ctx, e, r, stored, name, nil)
+}
+
+// store writes one user, unless the result would expose the broker or leave nobody to manage it.
+func (s *Service) store(ctx context.Context, e *engine.Engine, before *rules, stored map[string]userRecord, name string, value []byte) error {
+	after := s.compile(before.config, before.issuer, stored)
+	switch {
+	case e == nil:
+		return engine.Errorf(engine.Unavailable, "the broker is still starting: try again")
+	case after.empty && !after.open:
+		return engine.Errorf(engine.Invalid, "%q is the last user, and a broker with none may listen on loopback only", name)
+	case s.manageable(before) && !s.manageable(after):
+		return engine.Errorf(engine.Invalid, "that would leave nobody who can manage the broker: first add a user with the role %s", config.AdminRole)
+	}
+	return e.PutRecord(ctx, userSection, name, value)
+}
+
+func (s *Service) manageable(r *rules) bool {
+	for _, u := range r.users {
+		if r.administers(u.roles) {
+			return true
+		}
+	}
+	return r.open || r.issuer != nil || s.options.Custom != nil
+}

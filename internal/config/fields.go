@@ -1,0 +1,188 @@
+package config
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// field is one key of a section, read from the tags that the package doc lists.
+type field struct {
+	key      string
+	index    []int
+	kind     reflect.Type
+	required bool
+	inline   bool // it belongs to an embedded section
+	tag      reflect.StructTag
+}
+
+func fieldsOf(section reflect.Type) []field {
+	var fields []field
+	for _, f := range reflect.VisibleFields(section) {
+		if key, option, _ := strings.Cut(f.Tag.Get("key"), ","); key != "" {
+			fields = append(fields, field{key, f.Index, f.Type, option == "required", len(f.Index) > 1, f.Tag})
+		}
+	}
+	return fields
+}
+
+func (f field) of(section reflect.Value) reflect.Value { return section.FieldByIndex(f.index) }
+
+func (f field) enum() []string { return strings.Fields(f.tag.Get("enum")) }
+
+// live reports whether a reload applies the field, given the same of its section.
+func (f field) live(sectionLive bool) bool {
+	if apply := f.tag.Get("apply"); apply != "" {
+		return apply == "live"
+	}
+	return sectionLive
+}
+
+func isSection(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t != reflect.TypeFor[Secret]()
+}
+
+func isSectionList(t reflect.Type) bool { return t.Kind() == reflect.Slice && isSection(t.Elem()) }
+
+func pointee(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+func joinKey(section, key string) string {
+	if section == "" {
+		return key
+	}
+	return section + "." + key
+}
+
+// itemNamer gives the items of one list their keys, such as users[alice].
+// Items go by name and not position, so that a reload can tell what changed.
+type itemNamer struct {
+	list string
+	seen map[string]int
+}
+
+func (n *itemNamer) next(name string) string {
+	if n.seen == nil {
+		n.seen = map[string]int{}
+	}
+	if n.seen[name]++; n.seen[name] > 1 {
+		name = fmt.Sprintf("%s (%d)", name, n.seen[name])
+	}
+	return n.list + "[" + name + "]"
+}
+
+func itemKeys(listKey string, list reflect.Value) []string {
+	namer, keys := itemNamer{list: listKey}, make([]string, list.Len())
+	name := fieldsOf(list.Type().Elem())[0]
+	for i := range keys {
+		keys[i] = namer.next(format(name.of(list.Index(i))))
+	}
+	return keys
+}
+
+// format spells a value that is not a section as the file would.
+func format(v reflect.Value) string {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if v.IsNil() {
+			return ""
+		}
+		return format(v.Elem())
+	case reflect.Slice:
+		items := make([]string, v.Len())
+		for i := range items {
+			items[i] = format(v.Index(i))
+		}
+		return "[" + strings.Join(items, ", ") + "]"
+	case reflect.Float64:
+		return strconv.FormatFloat(v.Float(), 'f', -1, 64)
+	}
+	if d, ok := v.Interface().(time.Duration); ok {
+		return formatDuration(d)
+	}
+	return fmt.Sprint(v.Interface())
+}
+
+func sortedKeys(m reflect.Value) []reflect.Value {
+	keys := m.MapKeys()
+	slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+	return keys
+}
+
+// leaf is one value with its full key.
+type leaf struct {
+	key   string
+	value reflect.Value
+	live  bool
+}
+
+// leaves lists the values under v in the definition's order. Absent optional ones are left out.
+func leaves(key string, v reflect.Value, live bool, out []leaf) []leaf {
+	switch {
+	case v.Kind() == reflect.Pointer:
+		if !v.IsNil() {
+			out = leaves(key, v.Elem(), live, out)
+		}
+	case isSection(v.Type()):
+		for _, f := range fieldsOf(v.Type()) {
+			out = leaves(joinKey(key, f.key), f.of(v), f.live(live), out)
+		}
+	case isSectionList(v.Type()):
+		for i, itemKey := range itemKeys(key, v) {
+			out = leaves(itemKey, v.Index(i), live, out)
+		}
+	case v.Kind() == reflect.Map:
+		for _, name := range sortedKeys(v) {
+			out = leaves(joinKey(key, name.String()), v.MapIndex(name), live, out)
+		}
+	default:
+		out = append(out, leaf{key, v, live})
+	}
+	return out
+}
+
+func (c *Config) leaves() []leaf { return leaves("", reflect.ValueOf(c), true, nil) }
+
+// Nearest returns the candidate that takes the fewest edits to reach from
+// word, and whether it is close enough to be a likely slip.
+func Nearest(word string, candidates []string) (best string, likely bool) {
+	simplify := strings.NewReplacer("_", "", "-", "", " ", "")
+	word = simplify.Replace(strings.ToLower(word[:min(len(word), 64)]))
+	fewest := -1
+	for _, candidate := range candidates {
+		simple := simplify.Replace(strings.ToLower(candidate))
+		edits := editDistance(word, simple)
+		if len(word) > 2 && len(simple) > 2 && (strings.Contains(simple, word) || strings.Contains(word, simple)) {
+			edits = min(edits, 2)
+		}
+		if fewest < 0 || edits < fewest {
+			best, fewest = candidate, edits
+		}
+	}
+	return best, fewest >= 0 && fewest <= max(2, len(word)/3)
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
