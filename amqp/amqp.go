@@ -1,0 +1,126 @@
+// Package amqp is the server side of AMQP 1.0: frames in, engine calls out.
+// Each connection is a [protocol.Machine], which does no I/O and reads no
+// clock. It is not a supported API; use the root package.
+//
+// Receive turns frames into engine calls and flushes them once. Whatever must
+// wait for the disk joins the connection's queue of operations, and Produce
+// answers those in order before it writes deliveries.
+package amqp
+
+import (
+	"cmp"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/wagglemq/waggle/amqp/frame"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/protocol"
+)
+
+// Options configure the adapter. Only Engine is required.
+type Options struct {
+	// Engine is called once for each connection.
+	Engine func() (*engine.Engine, error)
+	// Auth checks logins. Nil accepts any.
+	Auth engine.Authenticator
+	Log  *slog.Logger
+	// ContainerID names this node to clients; the default is "waggle".
+	ContainerID string
+	// Version is announced to clients, if set.
+	Version string
+	// BrokerID identifies the broker or cluster to bridges, which use it to prevent loops.
+	BrokerID func() string
+	// Failover lists the other nodes that take clients now, best first.
+	Failover func() []Server
+	Limits   Limits
+}
+
+// Server is an acceptor of another node.
+type Server struct {
+	Host string
+	Port int
+	TLS  bool
+}
+
+// Limits bound one connection. A zero takes the value of [DefaultLimits].
+type Limits struct {
+	FrameBytes int // at least 512
+	Sessions   int // at most 65,536
+	Links      int
+	// Unsettled counts the deliveries that the client has not settled.
+	Unsettled int
+	// LinkCredit is how many messages a producer may have unconfirmed.
+	LinkCredit int
+	// SessionWindow is how many transfer frames a session may send ahead.
+	SessionWindow int
+	// BufferBytes bounds unfinished incoming messages, which are refused beyond
+	// it, and separately unconfirmed ones, which pause reading.
+	BufferBytes int
+	// LoginBytes and LoginTimeout apply until the connection is open.
+	LoginBytes   int
+	LoginTimeout time.Duration
+	// IdleTimeout closes a silent connection. Clients are told half of it.
+	// Negative means never.
+	IdleTimeout time.Duration
+}
+
+// DefaultLimits lie above real use.
+func DefaultLimits() Limits {
+	return Limits{
+		FrameBytes:    128 << 10,
+		Sessions:      4096,
+		Links:         20_000,
+		Unsettled:     1_000_000,
+		LinkCredit:    4096,
+		SessionWindow: 16_384,
+		BufferBytes:   32 << 20,
+		LoginBytes:    64 << 10,
+		LoginTimeout:  30 * time.Second,
+		IdleTimeout:   60 * time.Second,
+	}
+}
+
+func (l Limits) withDefaults() Limits {
+	d := DefaultLimits()
+	return Limits{
+		FrameBytes:    min(max(cmp.Or(l.FrameBytes, d.FrameBytes), frame.MinMaxSize), 1<<30),
+		Sessions:      min(cmp.Or(l.Sessions, d.Sessions), 1<<16),
+		Links:         min(cmp.Or(l.Links, d.Links), 1<<30),
+		Unsettled:     cmp.Or(l.Unsettled, d.Unsettled),
+		LinkCredit:    min(cmp.Or(l.LinkCredit, d.LinkCredit), 1<<30),
+		SessionWindow: min(cmp.Or(l.SessionWindow, d.SessionWindow), 1<<30),
+		BufferBytes:   cmp.Or(l.BufferBytes, d.BufferBytes),
+		LoginBytes:    cmp.Or(l.LoginBytes, d.LoginBytes),
+		LoginTimeout:  cmp.Or(l.LoginTimeout, d.LoginTimeout),
+		IdleTimeout:   cmp.Or(l.IdleTimeout, d.IdleTimeout),
+	}
+}
+
+// server is what an adapter's connections share.
+type server struct {
+	Options
+	batches sync.Pool // of *batch
+}
+
+// New returns the constructor of AMQP connections.
+func New(options Options) protocol.NewMachine {
+	options.Limits = options.Limits.withDefaults()
+	options.ContainerID = cmp.Or(options.ContainerID, "waggle")
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
+	s := &server{Options: options}
+	s.batches.New = func() any { return new(batch) }
+	return func(peer protocol.Peer, now time.Time) protocol.Machine {
+		return &conn{
+			server:       s,
+			peer:         peer,
+			peerMaxFrame: frame.MinMaxSize,
+			now:          now,
+			lastReceived: now,
+			lastSent:     now,
+			loginBy:      now.Add(s.Limits.LoginTimeout),
+		}
+	}
+}

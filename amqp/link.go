@@ -1,0 +1,244 @@
+package amqp
+
+import (
+	"slices"
+
+	"github.com/wagglemq/waggle/amqp/frame"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/protocol/codec"
+)
+
+// link is what both directions share. Unless the link was refused, exactly
+// one of inbound and outbound is set.
+//
+// Links are told apart by handle alone. Section 2.6.1 would have a second
+// link of the same name steal the first, but Proton gives the same name to
+// all links to one address, and its users expect them all to work.
+type link struct {
+	session  *session
+	handle   uint32 // ours
+	inbound  *inbound
+	outbound *outbound
+
+	deliveryCount, credit uint32
+	temporary             engine.Address // made by this link, if it has a name
+
+	announced    bool // our attach is written
+	closing      bool // it has nothing left in the engine
+	detachSent   bool
+	peerDetached bool
+}
+
+func (s *session) onAttach(request *frame.Attach) {
+	c := s.conn
+	if !s.handleInRange(request.Handle) {
+		return
+	}
+	if s.links[request.Handle] != nil {
+		c.end(frame.Errorf(frame.HandleInUse, "handle %d already names a link: detach it first", request.Handle))
+		return
+	}
+	if c.links >= c.Limits.Links+refusedLinkSlack {
+		c.end(c.tooManyLinks())
+		return
+	}
+	handle, ok := s.handles.take(request.Handle, s.peerHandleMax)
+	if !ok {
+		s.fail(frame.Errorf(frame.ResourceLimitExceeded, "all handles up to the client's handle-max of %d are in use", s.peerHandleMax))
+		return
+	}
+	l := &link{session: s, handle: handle}
+	if s.links == nil {
+		s.links = map[uint32]*link{}
+	}
+	s.links[request.Handle] = l
+	c.links++
+
+	reply, refusal := l.open(request)
+	// The reply aliases the read buffer, and may have to wait.
+	encoded := reply.Append(nil, s.channel)
+	if len(encoded) > c.peerMaxFrame {
+		c.end(frame.Errorf(frame.FrameSizeTooSmall, "the reply to an attach takes %d bytes, over the client's max-frame-size of %d: raise that", len(encoded), c.peerMaxFrame))
+		return
+	}
+	when := inTurn
+	if refusal == nil && l.outbound != nil && l.outbound.subscribes() {
+		when = afterDisk
+	}
+	s.reply(when, func() {
+		c.out, l.announced = append(c.out, encoded...), true
+		switch {
+		case l.closing:
+		case l.inbound != nil:
+			l.inbound.topUp()
+		case l.outbound != nil:
+			l.outbound.schedule()
+		}
+	})
+	if refusal != nil {
+		l.fail(refusal)
+	}
+}
+
+func (c *conn) tooManyLinks() *frame.Error {
+	return frame.Errorf(frame.ResourceLimitExceeded, "the connection is at its limit of %d links: close some, or open another connection", c.Limits.Links)
+}
+
+// open makes the reply to an attach. A refusal's reply lacks our terminus (section 2.6.3).
+func (l *link) open(request *frame.Attach) (reply *frame.Attach, refusal *frame.Error) {
+	reply = &frame.Attach{
+		Name: request.Name, Handle: l.handle, Role: !request.Role,
+		SenderMode: request.SenderMode, ReceiverMode: request.ReceiverMode,
+	}
+	if request.Role == frame.Sender {
+		reply.Source = request.Source
+	} else {
+		reply.Target, reply.InitialDeliveryCount = request.Target, frame.Some(0)
+	}
+	switch c := l.session.conn; {
+	case c.links > c.Limits.Links:
+		return reply, c.tooManyLinks()
+	case request.Role == frame.Sender:
+		return reply, l.openInbound(request, reply)
+	default:
+		return reply, l.openOutbound(request, reply)
+	}
+}
+
+// createTemporary makes the node that a dynamic terminus asks for, and describes it in granted.
+func (l *link) createTemporary(asked, granted *frame.Terminus) *frame.Error {
+	if asked.Address != "" {
+		return frame.Errorf(frame.InvalidField, "a dynamic terminus must not have an address: the broker picks it")
+	}
+	kind := engine.Queue
+	if kindOf(asked.Capabilities) == engine.Topic {
+		kind = engine.Topic
+	}
+	address, err := l.session.conn.client.CreateTemporary(kind)
+	if err != nil {
+		return l.session.conn.refusal(err)
+	}
+	l.temporary = address
+	granted.Address, granted.Dynamic = address.Name, true
+	granted.NodeProperties = codec.Append(nil, map[codec.Symbol]any{
+		"lifetime-policy": codec.Described{Descriptor: uint64(frame.CodeDeleteOnClose), Value: []any{}},
+	})
+	return nil
+}
+
+func (l *link) deleteTemporary() error {
+	address := l.temporary
+	if address.Name == "" {
+		return nil
+	}
+	l.temporary = engine.Address{}
+	if err := l.session.conn.client.DeleteTemporary(address); err != nil && engine.CodeOf(err) != engine.NotFound {
+		return err
+	}
+	return nil
+}
+
+// supported returns those of asked that are in known.
+func supported(asked []codec.Symbol, known ...codec.Symbol) []codec.Symbol {
+	var both []codec.Symbol
+	for _, symbol := range known {
+		if slices.Contains(asked, symbol) {
+			both = append(both, symbol)
+		}
+	}
+	return both
+}
+
+func (l *link) writeFlow(drain bool) {
+	l.session.writeFlow(&frame.Flow{
+		Handle:        frame.Some(l.handle),
+		DeliveryCount: frame.Some(l.deliveryCount),
+		LinkCredit:    frame.Some(l.credit),
+		Drain:         drain,
+	})
+}
+
+// onLateTransfer drops what the client may have sent before it saw our detach.
+// Only a delivery that it never had credit for proves the link errant (section 2.6.5).
+func (l *link) onLateTransfer(t *frame.Transfer) {
+	switch {
+	case l.credit == 0 || l.inbound == nil:
+		l.session.fail(frame.Errorf(frame.ErrantLink, "a transfer came on a link that was detached with an error"))
+	case !t.More || t.Aborted:
+		l.credit--
+	}
+}
+
+func (s *session) onDetach(request *frame.Detach) {
+	l := s.link(request.Handle)
+	if l == nil {
+		return
+	}
+	delete(s.links, request.Handle)
+	l.peerDetached = true
+	if l.closing {
+		if l.detachSent {
+			l.forget()
+		}
+		return
+	}
+	l.release(outcomeOnLeaving(request.Error))
+	var err error
+	if request.Closed {
+		err = l.deleteTemporary()
+		if l.outbound != nil && err == nil {
+			err = l.outbound.unsubscribe()
+		}
+	}
+	l.sayDetach(request.Closed, l.session.conn.refusal(err))
+}
+
+// fail closes the link from our side. A durable subscription outlives that.
+func (l *link) fail(reason *frame.Error) {
+	if l.closing {
+		return
+	}
+	c := l.session.conn
+	c.Log.Debug("AMQP link closed", "remote", c.peer.Remote, "condition", string(reason.Condition), "reason", reason.Description)
+	l.release(engine.Fail)
+	_ = l.deleteTemporary() // one that is still in use goes with the connection
+	l.sayDetach(true, reason)
+}
+
+// release gives back what the link has in the engine.
+func (l *link) release(held engine.Outcome) {
+	if l.closing {
+		return
+	}
+	l.closing = true
+	if l.inbound != nil {
+		l.inbound.release()
+	}
+	if l.outbound != nil {
+		l.outbound.release(held)
+	}
+}
+
+// sayDetach follows the link's last disposition, and tells a consumer that
+// its acknowledgements are safe.
+func (l *link) sayDetach(closed bool, reason *frame.Error) {
+	s, when := l.session, inTurn
+	switch {
+	case l.outbound != nil:
+		when = afterDisk
+	case l.inbound != nil && l.inbound.unconfirmed > 0:
+		when = afterOperations
+	}
+	s.reply(when, func() {
+		detach := frame.Detach{Handle: l.handle, Closed: closed, Error: s.conn.fit(reason)}
+		s.conn.out, l.detachSent = detach.Append(s.conn.out, s.channel), true
+		if l.peerDetached {
+			l.forget()
+		}
+	})
+}
+
+func (l *link) forget() {
+	delete(l.session.handles, l.handle)
+	l.session.conn.links--
+}

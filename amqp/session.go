@@ -1,0 +1,302 @@
+package amqp
+
+import (
+	"math"
+
+	"github.com/wagglemq/waggle/amqp/frame"
+	"github.com/wagglemq/waggle/engine"
+)
+
+const (
+	// outgoingWindow never limits us. Some clients read it as signed.
+	outgoingWindow = math.MaxInt32
+	// refusedLinkSlack is how many refused links a client may leave attached
+	// beyond the limit, before it loses the connection.
+	refusedLinkSlack = 256
+)
+
+// session is one AMQP session. Our transfer and delivery ids start at zero,
+// because some clients do not handle their wrapping.
+type session struct {
+	conn                 *conn
+	channel, peerChannel uint16
+	peerHandleMax        uint32
+
+	links   map[uint32]*link // by the client's handle
+	handles numbers          // ours
+
+	nextIncomingID, incomingWindow uint32
+	nextOutgoingID, peerWindow     uint32
+
+	nextDelivery int64 // its low half is the delivery id
+	unsettled    unsettled
+
+	ready  fifo[*outbound]
+	queued bool // in conn.ready
+	// sending is halfway through a delivery. The other links wait for it, as
+	// not every client can take interleaved deliveries.
+	sending *outbound
+	// earlyDisposition came for that delivery, and applies once it is written.
+	earlyDisposition *frame.Disposition
+
+	deferred  int // replies that wait in conn.operations
+	closing   bool
+	endSent   bool
+	peerEnded bool
+}
+
+func (c *conn) onBegin(peerChannel uint16, fields []byte) error {
+	var begin frame.Begin
+	if err := begin.Decode(fields); err != nil {
+		return err
+	}
+	if begin.RemoteChannel.Set {
+		c.end(frame.Errorf(frame.IllegalState, "begin answers channel %d, on which the broker began no session: leave remote-channel out", begin.RemoteChannel.Value))
+		return nil
+	}
+	if c.sessions[uint32(peerChannel)] != nil {
+		c.end(frame.Errorf(frame.IllegalState, "channel %d already has a session: end it first", peerChannel))
+		return nil
+	}
+	channel, ok := c.channels.take(uint32(peerChannel), uint32(min(int(c.peerChannelMax), c.Limits.Sessions-1)))
+	if !ok {
+		c.end(frame.Errorf(frame.ResourceLimitExceeded, "all %d channels that this connection allows are in use: end a session first", len(c.channels)))
+		return nil
+	}
+	s := &session{
+		conn: c, channel: uint16(channel), peerChannel: peerChannel,
+		peerHandleMax:  begin.HandleMax.Or(math.MaxUint32),
+		nextIncomingID: begin.NextOutgoingID,
+		incomingWindow: uint32(c.Limits.SessionWindow),
+		peerWindow:     begin.IncomingWindow,
+	}
+	if c.sessions == nil {
+		c.sessions = map[uint32]*session{}
+	}
+	c.sessions[uint32(peerChannel)] = s
+	reply := frame.Begin{
+		RemoteChannel:  frame.Some(uint32(peerChannel)),
+		IncomingWindow: s.incomingWindow,
+		OutgoingWindow: outgoingWindow,
+		HandleMax:      frame.Some(c.handleMax()),
+	}
+	c.out = reply.Append(c.out, s.channel)
+	return nil
+}
+
+func (c *conn) handleMax() uint32 { return uint32(c.Limits.Links + refusedLinkSlack - 1) }
+
+func (s *session) onPerformative(code frame.Code, fields []byte) (err error) {
+	if s.closing && code != frame.CodeEnd {
+		return nil // section 2.5.4: discard until the client's end
+	}
+	switch code {
+	case frame.CodeTransfer:
+		var transfer frame.Transfer
+		var payload []byte
+		if payload, err = transfer.Decode(fields); err == nil {
+			s.onTransfer(&transfer, payload)
+		}
+	case frame.CodeDisposition:
+		var disposition frame.Disposition
+		if err = disposition.Decode(fields); err == nil {
+			s.onDisposition(&disposition)
+		}
+	case frame.CodeFlow:
+		var flow frame.Flow
+		if err = flow.Decode(fields); err == nil {
+			s.onFlow(&flow)
+		}
+	case frame.CodeAttach:
+		var attach frame.Attach
+		if err = attach.Decode(fields); err == nil {
+			s.onAttach(&attach)
+		}
+	case frame.CodeDetach:
+		var detach frame.Detach
+		if err = detach.Decode(fields); err == nil {
+			s.onDetach(&detach)
+		}
+	case frame.CodeEnd:
+		var end frame.End
+		if err = end.Decode(fields); err == nil {
+			s.onEnd(&end)
+		}
+	}
+	return err
+}
+
+// link returns nil, having answered the mistake, if the handle is not attached.
+func (s *session) link(handle uint32) *link {
+	l := s.links[handle]
+	if l == nil && s.handleInRange(handle) {
+		s.fail(frame.Errorf(frame.UnattachedHandle, "handle %d names no attached link", handle))
+	}
+	return l
+}
+
+func (s *session) handleInRange(handle uint32) bool {
+	if last := s.conn.handleMax(); handle > last {
+		s.conn.end(frame.Errorf(frame.FramingError, "handle %d is over the session's handle-max of %d", handle, last))
+		return false
+	}
+	return true
+}
+
+func (s *session) onTransfer(t *frame.Transfer, payload []byte) {
+	if s.incomingWindow == 0 {
+		s.fail(frame.Errorf(frame.WindowViolation, "a transfer came beyond the session's window of %d frames: wait for a flow", s.conn.Limits.SessionWindow))
+		return
+	}
+	s.nextIncomingID++
+	s.incomingWindow--
+	if s.needsWindow() {
+		s.schedule()
+	}
+	switch l := s.link(t.Handle); {
+	case l == nil:
+	case l.closing:
+		l.onLateTransfer(t)
+	case l.inbound == nil:
+		l.fail(frame.Errorf(frame.NotAllowed, "a transfer came on a link on which the client is the receiver"))
+	default:
+		l.inbound.onTransfer(t, payload)
+	}
+}
+
+func (s *session) needsWindow() bool {
+	return s.incomingWindow <= uint32(s.conn.Limits.SessionWindow)/2
+}
+
+func (s *session) onFlow(f *frame.Flow) {
+	s.nextIncomingID = f.NextOutgoingID
+	s.peerWindow = remaining(f.NextIncomingID.Or(0), f.IncomingWindow, s.nextOutgoingID)
+	if s.ready.len() > 0 {
+		s.schedule()
+	}
+	if !f.Handle.Set {
+		if f.DeliveryCount.Set || f.LinkCredit.Set || f.Available.Set || f.Drain {
+			s.fail(frame.Errorf(frame.InvalidField, "a flow sets link fields but no handle"))
+		} else if f.Echo {
+			s.writeFlow(&frame.Flow{})
+		}
+		return
+	}
+	switch l := s.link(f.Handle.Value); {
+	case l == nil || l.closing:
+	case l.inbound != nil:
+		l.inbound.onFlow(f)
+	default:
+		l.outbound.onFlow(f)
+	}
+}
+
+// remaining is what is left of an allowance that the client granted when it
+// had seen our counter at seen. The counters wrap (sections 2.5.6 and 2.6.7).
+func remaining(seen, allowance, counter uint32) uint32 {
+	inFlight := int64(int32(counter - seen))
+	return uint32(min(max(int64(allowance)-inFlight, 0), math.MaxUint32))
+}
+
+// writeFlow adds the session's fields to f. Every flow renews the window,
+// since frames are handled as they come and take no room.
+func (s *session) writeFlow(f *frame.Flow) {
+	s.incomingWindow = uint32(s.conn.Limits.SessionWindow)
+	f.NextIncomingID, f.IncomingWindow = frame.Some(s.nextIncomingID), s.incomingWindow
+	f.NextOutgoingID, f.OutgoingWindow = s.nextOutgoingID, outgoingWindow
+	s.conn.out = f.Append(s.conn.out, s.channel)
+}
+
+func (s *session) onEnd(end *frame.End) {
+	delete(s.conn.sessions, uint32(s.peerChannel))
+	s.peerEnded = true
+	switch {
+	case !s.closing:
+		s.sayEnd(outcomeOnLeaving(end.Error), nil)
+	case s.endSent:
+		s.forget()
+	}
+}
+
+func (s *session) fail(reason *frame.Error) {
+	s.conn.Log.Info("AMQP session ended", "remote", s.conn.peer.Remote, "condition", string(reason.Condition), "reason", reason.Description)
+	s.sayEnd(engine.Fail, reason)
+}
+
+func (s *session) sayEnd(held engine.Outcome, reason *frame.Error) {
+	s.release(held)
+	s.reply(afterDisk, func() {
+		s.conn.out = (&frame.End{Error: s.conn.fit(reason)}).Append(s.conn.out, s.channel)
+		s.endSent = true
+		if s.peerEnded {
+			s.forget()
+		}
+	})
+}
+
+// release gives back all that the session has in the engine.
+func (s *session) release(held engine.Outcome) {
+	if s.closing {
+		return
+	}
+	s.closing = true
+	for _, l := range s.links {
+		l.release(held)
+	}
+	for _, l := range s.links {
+		// One that is still in use goes with the connection.
+		_ = l.deleteTemporary()
+	}
+}
+
+func (s *session) forget() {
+	s.conn.links -= len(s.handles)
+	delete(s.conn.channels, uint32(s.channel))
+}
+
+func (s *session) schedule() {
+	if !s.queued {
+		s.queued = true
+		s.conn.ready.push(s)
+	}
+}
+
+// deliver gives sessions, and their links, turns until the output is full.
+func (c *conn) deliver() {
+	for c.phase == opened && !c.full() {
+		c.consumers = c.client.Pending(c.consumers[:0])
+		for _, consumer := range c.consumers {
+			o := consumer.Owner().(*outbound)
+			o.news = true
+			o.schedule()
+		}
+		clear(c.consumers)
+		before := len(c.out)
+		for turns := c.ready.len(); turns > 0 && !c.full(); turns-- {
+			c.ready.pop().takeTurn()
+		}
+		if len(c.out) == before {
+			return
+		}
+	}
+}
+
+func (c *conn) full() bool { return len(c.out) >= c.outLimit }
+
+func (s *session) takeTurn() {
+	if !s.closing && s.needsWindow() {
+		s.writeFlow(&frame.Flow{})
+	}
+	for turns := s.ready.len(); turns > 0 && !s.conn.full(); turns-- {
+		o := s.ready.pop()
+		o.queued = false
+		if o.takeTurn() {
+			o.schedule()
+		}
+	}
+	s.queued = false
+	// With the window shut, the client's next flow brings the session back.
+	if s.ready.len() > 0 && (s.peerWindow > 0 || s.conn.full()) {
+		s.schedule()
+	}
+}

@@ -1,0 +1,118 @@
+package amqp
+
+import (
+	"bytes"
+
+	"github.com/wagglemq/waggle/amqp/frame"
+	"github.com/wagglemq/waggle/engine"
+)
+
+// outcomeOf reports false for a state that is not terminal.
+func outcomeOf(state *frame.State) (engine.Outcome, bool) {
+	switch {
+	case state.Code == frame.CodeAccepted:
+		return engine.Accept, true
+	case state.Code == frame.CodeRejected:
+		return engine.Reject, true
+	case state.Code == frame.CodeModified && state.UndeliverableHere:
+		return engine.FailHere, true
+	case state.Code == frame.CodeModified && state.DeliveryFailed:
+		return engine.Fail, true
+	case state.Code == frame.CodeModified || state.Code == frame.CodeReleased:
+		return engine.Release, true
+	}
+	return 0, false
+}
+
+func stateOf(outcome engine.Outcome) frame.State {
+	switch outcome {
+	case engine.Accept:
+		return frame.State{Code: frame.CodeAccepted}
+	case engine.Reject:
+		return frame.State{Code: frame.CodeRejected}
+	case engine.Release:
+		return frame.State{Code: frame.CodeReleased}
+	default:
+		return frame.State{Code: frame.CodeModified, DeliveryFailed: true, UndeliverableHere: outcome == engine.FailHere}
+	}
+}
+
+func (s *session) onDisposition(d *frame.Disposition) {
+	if int32(d.Last-d.First) < 0 {
+		s.fail(frame.Errorf(frame.InvalidField, "a disposition's last (%d) comes before its first (%d)", d.Last, d.First))
+		return
+	}
+	outcome, terminal := outcomeOf(&d.State)
+	// We keep nothing about incoming deliveries, so a sender has nothing to tell us.
+	if d.Role == frame.Sender || !terminal && !d.Settled {
+		return
+	}
+	first := s.nextDelivery + int64(int32(d.First-uint32(s.nextDelivery)))
+	last := first + int64(d.Last-d.First)
+	if unfinished := s.nextDelivery - 1; s.sending != nil && first <= unfinished && unfinished <= last {
+		s.postpone(d, uint32(unfinished))
+		last = unfinished - 1
+	}
+
+	c := s.conn
+	var tx *transaction
+	if d.State.Transactional() {
+		tx = c.findTransaction(d.State.TxnID)
+	}
+	entries := s.unsettled.between(first, last)
+	for i := range entries {
+		entry := &entries[i]
+		switch {
+		case entry.link == nil:
+			continue
+		case entry.tx != nil:
+			entry.peerSettled = entry.peerSettled || d.Settled
+			continue
+		case tx == nil && d.State.Transactional():
+			entry.link.fail(unknownTransaction(d.State.TxnID))
+			continue
+		case !terminal:
+			outcome = entry.link.defaultOutcome
+		}
+		if len(d.State.Annotations) > 0 {
+			if err := c.client.Annotate(entry.ref, d.State.Annotations); err != nil {
+				entry.link.fail(c.refusal(err))
+				continue
+			}
+		}
+		s.settle(entry, outcome, d.Settled, tx)
+	}
+}
+
+// postpone keeps the outcome of a delivery that is still being written, whose
+// tail would be unreadable once settled.
+func (s *session) postpone(d *frame.Disposition, id uint32) {
+	s.earlyDisposition = &frame.Disposition{Role: frame.Receiver, First: id, Last: id, Settled: d.Settled, State: frame.State{
+		Code: d.State.Code, DeliveryFailed: d.State.DeliveryFailed, UndeliverableHere: d.State.UndeliverableHere,
+		TxnID: bytes.Clone(d.State.TxnID), Annotations: bytes.Clone(d.State.Annotations),
+	}}
+}
+
+func (s *session) settle(entry *held, outcome engine.Outcome, peerSettled bool, tx *transaction) {
+	switch {
+	case tx == nil:
+		s.conn.client.Settle(entry.ref, outcome)
+		if !peerSettled {
+			s.awaitSettlement(uint32(entry.number), 1, outcome)
+		}
+	case peerSettled:
+		tx.open.Settle(entry.ref, outcome, engine.Fail)
+	default:
+		// Section 4.4.4: a rollback leaves an unsettled delivery with its receiver.
+		tx.open.Settle(entry.ref, outcome, engine.Keep)
+		tx.enlist(s, entry, outcome)
+		return
+	}
+	s.drop(entry)
+}
+
+func (s *session) drop(entry *held) {
+	entry.link.unsettled--
+	s.conn.unsettled--
+	s.unsettled.remove(entry)
+}

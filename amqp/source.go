@@ -1,0 +1,226 @@
+package amqp
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/wagglemq/waggle/amqp/frame"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/protocol/codec"
+)
+
+// The filters, which a source may name by either descriptor.
+const (
+	selectorFilterCode = 0x0000468C_00000004
+	selectorFilterName = "apache.org:selector-filter:string"
+	noLocalFilterCode  = 0x0000468C_00000003
+	noLocalFilterName  = "apache.org:no-local-filter:list"
+)
+
+const (
+	distributionCopy codec.Symbol = "copy"
+	distributionMove codec.Symbol = "move"
+	expiryNever      codec.Symbol = "never"
+)
+
+func (l *link) openOutbound(request, reply *frame.Attach) *frame.Error {
+	o := &outbound{link: l, maxBytes: request.MaxMessageSize, defaultOutcome: engine.Fail}
+	var refusal *frame.Error
+	if request.Source == nil {
+		reply.Source, refusal = o.findSubscription(request)
+	} else {
+		reply.Source, refusal = o.openSource(request)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	// A browser's outcomes change nothing, so it is spared them where it allows that.
+	o.presettled = request.SenderMode == frame.SendSettled || request.SenderMode == frame.SendMixed && o.browser
+	l.outbound = o
+	reply.Source.DefaultOutcome = stateOf(o.defaultOutcome)
+	reply.Source.Outcomes = []codec.Symbol{
+		frame.CodeAccepted.Symbol(), frame.CodeRejected.Symbol(), frame.CodeReleased.Symbol(), frame.CodeModified.Symbol(),
+	}
+	reply.Offered = supported(request.Desired, capabilitySharedSubs)
+	return nil
+}
+
+// openSource attaches the consumer, and returns the source as it is in force.
+func (o *outbound) openSource(request *frame.Attach) (*frame.Terminus, *frame.Error) {
+	asked := request.Source
+	granted := &frame.Terminus{Address: asked.Address}
+	if asked.Dynamic {
+		if refusal := o.createTemporary(asked, granted); refusal != nil {
+			return nil, refusal
+		}
+	}
+	hint := kindOf(asked.Capabilities)
+	if slices.Contains(asked.Capabilities, capabilityShared) && hint == engine.AnyKind {
+		hint = engine.Topic
+	}
+	options, err := parseAddress(granted.Address, hint)
+	if err == nil {
+		err = readLinkProperties(&options, request.Properties)
+	}
+	if err == nil {
+		granted.Filter, err = readFilters(&options, asked.Filter)
+	}
+	if err != nil {
+		return nil, o.session.conn.refusal(err)
+	}
+	if options.Address.Kind != engine.Queue && options.Address.Member == "" && !options.Address.Temporary() {
+		options.Subscription = subscriptionOf(request)
+	}
+	// On a topic every consumer gets a copy, and JMS clients say so.
+	options.Browse = asked.DistributionMode == distributionCopy && options.Address.Kind != engine.Topic
+	options.Owner = o
+	if o.consumer, err = o.session.conn.client.Consume(options); err != nil {
+		return nil, o.session.conn.refusal(err)
+	}
+
+	kind := o.consumer.Address().Kind
+	o.browser = options.Browse && kind != engine.Topic
+	granted.Capabilities = kindCapabilities(asked.Capabilities, kind)
+	granted.DistributionMode = distributionMove
+	if o.browser || kind == engine.Topic {
+		granted.DistributionMode = distributionCopy
+	}
+	if kind == engine.Topic && options.Subscription.Durable {
+		o.subscription = options.Subscription
+		granted.Durable, granted.ExpiryPolicy = asked.Durable, expiryNever
+	}
+	if outcome, terminal := outcomeOf(&asked.DefaultOutcome); terminal {
+		o.defaultOutcome = outcome
+	}
+	return granted, nil
+}
+
+// subscriptionOf follows the JMS mapping: links to a shared subscription are
+// named "NAME|anything", so that one connection can have several.
+func subscriptionOf(request *frame.Attach) engine.Subscription {
+	capabilities := request.Source.Capabilities
+	s := engine.Subscription{Name: request.Name, Durable: request.Source.Durable > 0, Shared: slices.Contains(capabilities, capabilityShared)}
+	if !s.Durable && !s.Shared {
+		return engine.Subscription{}
+	}
+	if s.Shared {
+		s.Name, _, _ = strings.Cut(s.Name, "|")
+		s.Global = slices.Contains(capabilities, capabilityGlobal)
+	}
+	return s
+}
+
+// findSubscription answers an attach with no source, which asks for the one
+// on record. JMS clients then close the link, to unsubscribe. The consumer
+// starts only with the first credit, so a lookup disturbs nobody.
+func (o *outbound) findSubscription(request *frame.Attach) (*frame.Terminus, *frame.Error) {
+	client := o.session.conn.client
+	s := engine.Subscription{Name: request.Name, Durable: true, Global: slices.Contains(request.Desired, capabilityGlobal)}
+	info, err := client.FindSubscription(s)
+	if name, suffix, cut := strings.Cut(request.Name, "|"); cut && err != nil {
+		s.Name, s.Global = name, s.Global || strings.HasPrefix(suffix, string(capabilityGlobal))
+		info, err = client.FindSubscription(s)
+	}
+	if err != nil {
+		return nil, o.session.conn.refusal(err)
+	}
+	s.Shared = info.Shared
+	o.subscription, o.lookup = s, true
+	o.dormant = &engine.ConsumerOptions{
+		Address: engine.Address{Kind: engine.Topic, Name: info.Topic}, Selector: info.Selector, NoLocal: info.NoLocal, Subscription: s, Owner: o,
+	}
+
+	const unsettledState = 2
+	source := &frame.Terminus{
+		Address: info.Topic, Durable: unsettledState, ExpiryPolicy: expiryNever,
+		DistributionMode: distributionCopy, Capabilities: []codec.Symbol{capabilityTopic},
+	}
+	if s.Shared {
+		source.Capabilities = append(source.Capabilities, capabilityShared)
+	}
+	if s.Global {
+		source.Capabilities = append(source.Capabilities, capabilityGlobal)
+	}
+	filters := map[codec.Symbol]any{}
+	if info.Selector != "" {
+		filters["jms-selector"] = codec.Described{Descriptor: uint64(selectorFilterCode), Value: info.Selector}
+	}
+	if info.NoLocal {
+		filters["no-local"] = codec.Described{Descriptor: uint64(noLocalFilterCode), Value: []any{}}
+	}
+	if len(filters) > 0 {
+		source.Filter = codec.Append(nil, filters)
+	}
+	return source, nil
+}
+
+// subscribes reports whether the link changed something that its attach must wait for.
+func (o *outbound) subscribes() bool {
+	return o.consumer != nil && o.consumer.Address().Kind == engine.Topic
+}
+
+// unsubscribe is what a closing detach means for a durable subscription.
+func (o *outbound) unsubscribe() error {
+	if !o.subscription.Durable {
+		return nil
+	}
+	err := o.session.conn.client.Unsubscribe(o.subscription)
+	if code := engine.CodeOf(err); code == engine.NotFound || code == engine.InUse && !o.lookup {
+		return nil // one consumer of several has left, and some clients know no other way
+	}
+	return err
+}
+
+// readFilters goes by descriptor, since every client has its own keys. It
+// returns the filters that apply, which is how a client learns of the others.
+func readFilters(options *engine.ConsumerOptions, filters codec.Value) (codec.Value, error) {
+	applied, mark := codec.BeginMap(nil)
+	count := 0
+	for key, filter := range filters.Pairs {
+		descriptor, value, _ := filter.Described()
+		code, _ := descriptor.Uint()
+		switch name := string(descriptor.Bytes()); {
+		case code == selectorFilterCode || name == selectorFilterName:
+			text, ok := value.Text()
+			if !ok && !value.IsNull() {
+				return nil, engine.Errorf(engine.Invalid, "the selector filter holds a %s: use a string", value.Kind())
+			}
+			if options.Selector == "" {
+				options.Selector = string(text)
+			} else if len(text) > 0 {
+				return nil, engine.Errorf(engine.Invalid, "the source has two selector filters: join them with AND")
+			}
+		case code == noLocalFilterCode || name == noLocalFilterName:
+			options.NoLocal = true
+		default:
+			continue
+		}
+		applied = append(append(applied, key...), filter...)
+		count++
+	}
+	if count == 0 {
+		return nil, nil
+	}
+	return codec.EndMap(applied, mark, count), nil
+}
+
+// readLinkProperties takes Artemis's and RabbitMQ's consumer priority, and our "exclusive".
+func readLinkProperties(options *engine.ConsumerOptions, properties codec.Value) error {
+	for _, key := range []string{"priority", "rabbitmq:priority"} {
+		if value := properties.Lookup(key); !value.IsNull() {
+			priority, ok := value.Int()
+			if !ok || priority < math.MinInt32 || priority > math.MaxInt32 {
+				return engine.Errorf(engine.Invalid, "the link property %s must be a 32-bit integer", key)
+			}
+			options.Priority = int(priority)
+		}
+	}
+	if value := properties.Lookup("exclusive"); !value.IsNull() {
+		var ok bool
+		if options.Exclusive, ok = value.Bool(); !ok {
+			return engine.Errorf(engine.Invalid, "the link property exclusive must be a boolean")
+		}
+	}
+	return nil
+}
