@@ -9,6 +9,12 @@ import "time"
 // Prefix starts the path of every API route.
 const Prefix = "/api/v1"
 
+// The headers of an export, whose lines hold nothing but messages.
+const (
+	HeaderDepth       = "Waggle-Depth"       // the queue's depth at the start
+	HeaderUnreachable = "Waggle-Unreachable" // the nodes that a partial export lacks
+)
+
 // The codes of an [Error].
 const (
 	CodeInvalid          = "invalid"

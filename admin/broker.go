@@ -1,0 +1,57 @@
+package admin
+
+import (
+	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/internal/version"
+)
+
+func (s *Server) brokerRoutes() []Route {
+	return []Route{
+		{Method: "GET", Path: "/openapi.json", Name: "broker.openapi", Summary: "Describe this API.", Access: Public, WithoutEngine: true, Response: object{},
+			Handle: func(*Call) (any, error) { return s.openAPI(), nil }},
+		{Method: "GET", Path: "/overview", Name: "broker.overview", Summary: "Sum up the broker.", Response: api.Overview{}, Handle: s.overview},
+		{Method: "GET", Path: "/backup", Name: "broker.backup", Summary: "Stream a consistent copy of the broker, which ends with its SHA-256.",
+			Access: Administrator, Audited: true, ResponseMedia: mediaBinary, Handle: s.backup},
+	}
+}
+
+func (s *Server) overview(c *Call) (any, error) {
+	queues := c.queues()
+	o := api.Overview{
+		Version: version.String(), Node: s.Node, Time: s.Now(), Started: s.started,
+		Queues: len(queues), Topics: len(c.topics()), Connections: len(c.Engine.Connections()),
+		MemoryBytes: c.Engine.MemoryInUse(), MemoryLimit: int64(s.Config.Current().MemoryLimit), Coverage: c.coverage(),
+	}
+	if err := c.Engine.Ready(); err != nil {
+		o.NotReady = err.Error()
+	}
+	if s.Disk != nil {
+		o.DiskBytes, o.DiskFreeBytes = s.Disk()
+	}
+	for i := range queues {
+		q, sum := &queues[i], &o.Counters
+		o.Consumers += q.Consumers
+		o.Depth += q.Depth
+		o.Ready += q.Ready
+		o.InFlight += q.InFlight
+		o.Scheduled += q.Scheduled + q.BackingOff
+		o.Bytes += q.Bytes
+		sum.In += q.In
+		sum.Acknowledged += q.Acknowledged
+		sum.Expired += q.Expired
+		sum.DeadLettered += q.DeadLettered
+		sum.Dropped += q.Dropped
+		sum.Moved += q.Moved
+		sum.Redelivered += q.Redelivered
+		sum.Refused += q.Refused
+		sum.Duplicates += q.Duplicates
+	}
+	return o, nil
+}
+
+func (s *Server) backup(c *Call) (any, error) {
+	if s.Backup == nil {
+		return nil, refuse(api.CodeConflict, "this broker's store cannot be backed up: export its queues instead")
+	}
+	return nil, s.Backup(c.Context(), c.Stream())
+}

@@ -1,0 +1,184 @@
+package admin
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/admin/why"
+	"github.com/wagglemq/waggle/engine"
+)
+
+// queueOrders give the number by which each sort key orders queues; ties go by name.
+var queueOrders = map[string]func(*engine.QueueInfo) int64{
+	"name":         func(*engine.QueueInfo) int64 { return 0 },
+	"depth":        func(q *engine.QueueInfo) int64 { return q.Depth },
+	"ready":        func(q *engine.QueueInfo) int64 { return q.Ready },
+	"in_flight":    func(q *engine.QueueInfo) int64 { return q.InFlight },
+	"consumers":    func(q *engine.QueueInfo) int64 { return int64(q.Consumers) },
+	"bytes":        func(q *engine.QueueInfo) int64 { return q.Bytes },
+	"in":           func(q *engine.QueueInfo) int64 { return q.In },
+	"acknowledged": func(q *engine.QueueInfo) int64 { return q.Acknowledged },
+	// By age, so that descending puts the longest wait first and empty queues last.
+	"oldest": func(q *engine.QueueInfo) int64 {
+		if q.Oldest.IsZero() {
+			return math.MinInt64
+		}
+		return -q.Oldest.UnixMilli()
+	},
+}
+
+func sortKeys() string { return strings.Join(slices.Sorted(maps.Keys(queueOrders)), ", ") }
+
+func (s *Server) queueRoutes() []Route {
+	listing := []Param{
+		{"search", "string", "Only names that hold this text, in any case."},
+		{"kind", "string", "Only this kind: queue, subscription or temporary."},
+		{"sort", "string", "One of " + sortKeys() + "; a leading - reverses it."},
+		{"offset", "integer", "Skip this many."},
+		{"limit", "integer", "At most this many; the default is all."},
+	}
+	return []Route{
+		{Method: "GET", Path: "/queues", Name: "queue.list", Summary: "List queues, subscriptions included.", Query: listing, Response: api.QueueList{},
+			Handle: func(c *Call) (any, error) { return s.listQueues(c, c.queues()) }},
+		{Method: "GET", Path: "/subscriptions", Name: "subscription.list", Summary: "List subscriptions. Each is a queue, and is managed as one.", Query: listing, Response: api.QueueList{},
+			Handle: func(c *Call) (any, error) {
+				return s.listQueues(c, slices.DeleteFunc(c.queues(), func(q engine.QueueInfo) bool { return q.Topic == "" }))
+			}},
+		{Method: "GET", Path: "/dead-letter-queues", Name: "queue.list-dead-letter", Summary: "List the queues that collect dead or expired letters.", Query: listing, Response: api.QueueList{},
+			Handle: func(c *Call) (any, error) {
+				queues := c.queues()
+				targets := s.deadLetterQueues(queues)
+				return s.listQueues(c, slices.DeleteFunc(queues, func(q engine.QueueInfo) bool { return !targets[q.Name] }))
+			}},
+		{Method: "GET", Path: "/queues/{name}", Name: "queue.get", Summary: "Show a queue with its policy and consumers.", Response: api.QueueDetail{}, Handle: s.getQueue},
+		{Method: "GET", Path: "/queues/{name}/why", Name: "queue.why", Summary: "Say why a queue's head is not moving.", Response: api.Diagnosis{}, Handle: s.diagnose},
+		{Method: "PUT", Path: "/queues/{name}", Name: "queue.create", Summary: "Create a queue that is never deleted automatically.", Audited: true,
+			Request: api.QueueRequest{}, Response: api.Created{}, Handle: createQueue},
+		{Method: "DELETE", Path: "/queues/{name}", Name: "queue.delete", Summary: "Delete a queue or subscription with its messages.", Audited: true, Handle: deleteQueue},
+		{Method: "POST", Path: "/queues/{name}/pause", Name: "queue.pause", Summary: "Stop deliveries; sends go on.", Audited: true, Handle: setPaused(true)},
+		{Method: "POST", Path: "/queues/{name}/resume", Name: "queue.resume", Summary: "Start deliveries again.", Audited: true, Handle: setPaused(false)},
+		{Method: "POST", Path: "/queues/{name}/purge", Name: "queue.purge", Summary: "Delete every message that no consumer holds.", Audited: true, Response: api.Purged{}, Handle: purgeQueue},
+	}
+}
+
+func (s *Server) listQueues(c *Call, queues []engine.QueueInfo) (any, error) {
+	search, kind := strings.ToLower(c.Query("search")), c.Query("kind")
+	offset, limit := c.integer("offset", 0, 0, math.MaxInt32), c.integer("limit", math.MaxInt32, 0, math.MaxInt32)
+	key, descending := strings.CutPrefix(cmp.Or(c.Query("sort"), "name"), "-")
+	order := queueOrders[key]
+	switch {
+	case c.badQuery != nil:
+		return nil, c.badQuery
+	case order == nil:
+		return nil, invalid("queues cannot be sorted by %q: use %s", key, sortKeys())
+	case !slices.Contains([]string{"", api.KindQueue, api.KindSubscription, api.KindTemporary}, kind):
+		return nil, invalid("there is no kind of queue %q: use queue, subscription or temporary", kind)
+	}
+	var chosen []*engine.QueueInfo
+	for i := range queues {
+		if q := &queues[i]; (kind == "" || kindOf(q) == kind) && strings.Contains(strings.ToLower(q.Name), search) {
+			chosen = append(chosen, q)
+		}
+	}
+	slices.SortFunc(chosen, func(a, b *engine.QueueInfo) int {
+		byKey, byName := cmp.Compare(order(a), order(b)), strings.Compare(a.Name, b.Name)
+		if key == "name" {
+			byKey = byName
+		}
+		if descending {
+			byKey = -byKey
+		}
+		return cmp.Or(byKey, byName)
+	})
+	total := int64(len(chosen))
+	page := each(chosen[min(offset, total):min(offset+limit, total)], func(q *engine.QueueInfo) api.Queue { return viewQueue(*q) })
+	return api.QueueList{Queues: page, Total: len(chosen), Time: s.Now(), Coverage: c.coverage()}, nil
+}
+
+// deadLetterQueues returns the names that the policies of these queues send dead or expired letters to.
+func (s *Server) deadLetterQueues(queues []engine.QueueInfo) map[string]bool {
+	policyOf, targets := s.Config.Settings().Policy, map[string]bool{}
+	for i := range queues {
+		policy := policyOf(guardOf(&queues[i]))
+		targets[policy.DeadLetterQueue], targets[policy.ExpiryQueue] = true, true
+	}
+	return targets
+}
+
+func (s *Server) getQueue(c *Call) (any, error) {
+	q, err := c.queue(lookRights...)
+	if err != nil {
+		return nil, err
+	}
+	return api.QueueDetail{
+		Queue: viewQueue(q.QueueInfo), Time: s.Now(), Policy: viewPolicy(q.Policy),
+		ConsumerList: viewConsumers(&q),
+	}, nil
+}
+
+func (s *Server) diagnose(c *Call) (any, error) {
+	q, err := c.queue(lookRights...)
+	if err != nil {
+		return nil, err
+	}
+	facts := why.Facts{Now: s.Now(), Queue: q, Unreachable: c.coverage().Unreachable, NotReady: c.Engine.Ready(), Queues: c.queues(), Topics: c.topics()}
+	facts.DeadLetterQueue = s.deadLetterQueues(facts.Queues)[q.Name]
+	if s.Bridges != nil {
+		facts.Bridges = s.Bridges()
+	}
+	if q.Ready > 0 && q.Consumers > 0 && c.allowed(guardOf(&q.QueueInfo), browseRights...) {
+		facts.Head = c.firstWaiting(&q)
+	}
+	return why.Diagnose(facts), nil
+}
+
+func createQueue(c *Call) (any, error) {
+	var request api.QueueRequest
+	if err := c.Decode(&request); err != nil {
+		return nil, err
+	}
+	return c.declare(engine.Queue, request.Paused)
+}
+
+func (c *Call) declare(kind engine.Kind, paused bool) (any, error) {
+	a, err := c.destination(kind)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.require(a, engine.MayCreate); err != nil {
+		return nil, err
+	}
+	created, err := c.Engine.Declare(c.Context(), a, paused)
+	return api.Created{Name: a.Name, Created: created}, err
+}
+
+func deleteQueue(c *Call) (any, error) {
+	q, err := c.queue(engine.MayDelete)
+	if err != nil {
+		return nil, err
+	}
+	return nil, c.Engine.Delete(c.Context(), queueAddress(q.Name))
+}
+
+func setPaused(paused bool) func(*Call) (any, error) {
+	return func(c *Call) (any, error) {
+		q, err := c.queue(engine.MayManage)
+		if err != nil {
+			return nil, err
+		}
+		return nil, c.Engine.Pause(c.Context(), q.Name, paused)
+	}
+}
+
+func purgeQueue(c *Call) (any, error) {
+	q, err := c.queue(engine.MayManage)
+	if err != nil {
+		return nil, err
+	}
+	count, err := c.Engine.Purge(c.Context(), q.Name)
+	return api.Purged{Purged: count, Coverage: c.coverage()}, err
+}

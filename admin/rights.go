@@ -1,0 +1,119 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/admin/why"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/pattern"
+)
+
+// lookRights are the rights of which any one shows a destination's state.
+var lookRights = []engine.Permission{engine.MayBrowse, engine.MayConsume, engine.MayManage}
+
+func queueAddress(name string) engine.Address { return engine.Address{Kind: engine.Queue, Name: name} }
+func topicAddress(name string) engine.Address { return engine.Address{Kind: engine.Topic, Name: name} }
+
+// guardOf returns the destination whose rights protect a queue: a subscription's is its topic.
+func guardOf(q *engine.QueueInfo) engine.Address {
+	if q.Topic != "" {
+		return topicAddress(q.Topic)
+	}
+	return queueAddress(q.Name)
+}
+
+// forAdministrators reports whether no role's pattern can speak for a
+// destination. A temporary one is its owner's, and a wildcard subscription
+// holds messages of topics that the caller may have no right to.
+func forAdministrators(a engine.Address) bool {
+	return a.Temporary() || (a.Kind == engine.Topic && pattern.Wild(a.Name))
+}
+
+func (c *Call) allowed(a engine.Address, anyOf ...engine.Permission) bool {
+	if forAdministrators(a) {
+		return c.Identity.Administrator()
+	}
+	return slices.ContainsFunc(anyOf, func(p engine.Permission) bool { return c.Identity.Allowed(p, a) })
+}
+
+// require refuses, naming the first right, unless the caller has one of them.
+func (c *Call) require(a engine.Address, anyOf ...engine.Permission) error {
+	switch {
+	case c.allowed(a, anyOf...):
+		return nil
+	case forAdministrators(a):
+		return c.Identity.RequireAdministrator(fmt.Sprintf("%s %s", anyOf[0], a))
+	}
+	return c.Identity.Require(anyOf[0], a)
+}
+
+// queues lists the queues that the caller may see.
+func (c *Call) queues() []engine.QueueInfo {
+	return slices.DeleteFunc(c.Engine.Queues(), func(q engine.QueueInfo) bool { return !c.allowed(guardOf(&q), lookRights...) })
+}
+
+// topics lists the topics that the caller may see.
+func (c *Call) topics() []engine.TopicInfo {
+	return slices.DeleteFunc(c.Engine.Topics(), func(t engine.TopicInfo) bool { return !c.allowed(topicAddress(t.Name), lookRights...) })
+}
+
+// destination reads the path's name as a destination of the given kind.
+func (c *Call) destination(kind engine.Kind) (engine.Address, error) {
+	a, err := engine.ParseAddress(c.Path("name"), kind)
+	if err == nil && a.Kind != kind {
+		err = invalid("%q is a %s, and this route is for a %s: use %s/%ss/NAME", c.Path("name"), a.Kind, kind, api.Prefix, a.Kind)
+	}
+	return a, err
+}
+
+// queue finds the path's queue, for a caller with one of the rights. Without
+// them the answer does not tell whether the queue exists.
+func (c *Call) queue(anyOf ...engine.Permission) (engine.QueueDetail, error) {
+	// The names that the engine gives to subscriptions need not read as addresses.
+	q, err := c.Engine.Queue(c.Path("name"))
+	if err == nil {
+		return q, c.require(guardOf(&q.QueueInfo), anyOf...)
+	} else if engine.CodeOf(err) != engine.NotFound {
+		return q, err
+	}
+	a, err := c.destination(engine.Queue)
+	if err != nil {
+		return q, err
+	}
+	if q, err = c.Engine.Queue(a.Name); err == nil && a.Member == "" {
+		return q, c.require(guardOf(&q.QueueInfo), anyOf...)
+	}
+	if err := c.require(a, anyOf...); err != nil {
+		return q, err
+	}
+	return q, c.noSuchQueue(c.Path("name"))
+}
+
+func (c *Call) noSuchQueue(name string) error {
+	hint := "queues are created on first use, so nothing has used this name, or it was deleted"
+	queues, topics := c.queues(), c.topics()
+	if at := slices.IndexFunc(queues, func(q engine.QueueInfo) bool { return why.Similar(name, q.Name) }); at >= 0 {
+		hint = fmt.Sprintf("did you mean %q?", queues[at].Name)
+	} else if at := slices.IndexFunc(topics, func(t engine.TopicInfo) bool { return why.Similar(name, t.Name) }); at >= 0 {
+		hint = fmt.Sprintf("there is a topic %q, whose subscriptions are queues with names of their own", topics[at].Name)
+	}
+	return refuse(api.CodeNotFound, "there is no queue %q: %s", name, hint)
+}
+
+// maySend asks what the engine will ask, so that a dry run is true without creating the destination.
+func (c *Call) maySend(to engine.Address) error {
+	if to.Kind == engine.Queue {
+		q, err := c.Engine.Queue(to.Name)
+		if err == nil && q.Topic != "" {
+			return c.require(guardOf(&q.QueueInfo), engine.MayManage)
+		} else if to.Temporary() {
+			return err
+		}
+	}
+	if to.Temporary() {
+		return nil
+	}
+	return c.Identity.Require(engine.MaySend, to)
+}

@@ -1,0 +1,76 @@
+package admin
+
+import (
+	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/engine"
+)
+
+// This file turns the engine's values into the API's.
+
+// each converts a list. The result is never nil, so that it reads as [] in JSON.
+func each[From, To any](from []From, convert func(From) To) []To {
+	to := make([]To, len(from))
+	for i, item := range from {
+		to[i] = convert(item)
+	}
+	return to
+}
+
+func (c *Call) coverage() api.Coverage { return api.Coverage{} }
+
+func kindOf(q *engine.QueueInfo) string {
+	switch {
+	case q.Topic != "":
+		return api.KindSubscription
+	case q.Temporary:
+		return api.KindTemporary
+	}
+	return api.KindQueue
+}
+
+func viewQueue(q engine.QueueInfo) api.Queue {
+	return api.Queue{
+		Name: q.Name, Kind: kindOf(&q), Durable: q.Durable, AutoCreated: q.AutoCreated, Paused: q.Paused,
+		Topic: q.Topic, Selector: q.Selector, ClientID: q.ClientID, Subscription: q.Subscription,
+		Depth: q.Depth, Ready: q.Ready, InFlight: q.InFlight, BackingOff: q.BackingOff, Scheduled: q.Scheduled,
+		Bytes: q.Bytes, Consumers: q.Consumers,
+		Oldest: q.Oldest, NextDue: q.NextDue, LastDelivery: q.LastDelivery, LastAck: q.LastAck,
+		Counters: api.Counters(q.Counters),
+	}
+}
+
+func viewPolicy(p engine.Policy) api.EffectivePolicy {
+	return api.EffectivePolicy{
+		MaxDeliveries: p.MaxDeliveries, RedeliveryDelay: p.RedeliveryDelay.String(), RedeliveryMultiplier: p.RedeliveryMultiplier,
+		MaxRedeliveryDelay: p.MaxRedeliveryDelay.String(), DeadLetterQueue: p.DeadLetterQueue, ExpiryQueue: p.ExpiryQueue,
+		DefaultTTL: p.DefaultTTL.String(), MaxDepth: p.MaxDepth, MaxBytes: p.MaxBytes,
+		Overflow:   [...]string{"refuse", "drop-oldest", "dead-letter-oldest", "wait"}[p.Overflow],
+		AckTimeout: p.AckTimeout.String(), Ordered: p.Ordered, Exclusive: p.Exclusive,
+		LastValueKey: p.LastValueKey, DuplicateWindow: p.DuplicateWindow,
+	}
+}
+
+func viewConnection(c engine.ConnInfo) api.Connection {
+	return api.Connection{ID: c.ID, Node: c.Node, Protocol: c.Protocol, Remote: c.Remote, User: c.User, ClientID: c.ClientID, Since: c.Since}
+}
+
+func viewConsumers(q *engine.QueueDetail) []api.Consumer {
+	return each(q.ConsumerList, func(c engine.ConsumerInfo) api.Consumer {
+		return api.Consumer{
+			ID: c.ID, Queue: q.Name, Connection: viewConnection(c.Conn), Selector: c.Selector, Browser: c.Browser,
+			Priority: c.Priority, Standby: c.Standby, Credit: c.Credit, Held: c.Held, InTransaction: c.InTransaction,
+			Unsent: c.Unsent, OldestHeld: c.OldestHeld, Groups: c.Groups, Delivered: c.Delivered, Since: c.Since,
+		}
+	})
+}
+
+func viewTopic(t engine.TopicInfo) api.Topic {
+	return api.Topic{
+		Name: t.Name, AutoCreated: t.AutoCreated, Temporary: t.Temporary,
+		Subscriptions: append([]string{}, t.Subscriptions...), Published: t.Published, Unrouted: t.Unrouted,
+	}
+}
+
+func viewTransaction(t engine.TransactionInfo) api.Transaction {
+	return api.Transaction{ID: t.ID, Connection: viewConnection(t.Conn), Since: t.Since, Sends: t.Sends, Bytes: t.Bytes, Settlements: t.Settlements}
+}

@@ -1,0 +1,132 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/human"
+)
+
+// similarNames finds producers and consumers that miss each other by a
+// spelling, or by one using a queue and the other a topic.
+func (x *examination) similarNames() {
+	q := x.Queue
+	switch {
+	case q.Topic != "" || q.Temporary || x.DeadLetterQueue:
+	case q.Ready > 0 && len(x.active) == 0:
+		x.consumersElsewhere()
+	case q.In == 0 && len(x.active) > 0:
+		x.messagesElsewhere()
+	}
+}
+
+func (x *examination) consumersElsewhere() {
+	name := x.Queue.Name
+	var twins []engine.QueueInfo
+	for _, other := range x.Queues {
+		if other.Consumers == 0 || other.Name == name || other.Temporary {
+			continue
+		}
+		// A near name that has traffic of its own is a sibling, not a slip.
+		if otherName := destinationOf(other); sameName(name, otherName) || (other.In == 0 && nearName(name, otherName)) {
+			twins = append(twins, other)
+		}
+	}
+	if len(twins) == 0 {
+		return
+	}
+	evidence := describe(twins, func(other engine.QueueInfo) string {
+		return fmt.Sprintf("The %s has %s, which got %s.", label(other), human.Count(other.Consumers, "consumer"), messages(other.In))
+	})
+	twin := twins[0]
+	fix, to := advice("Give producers and consumers the same name; case and punctuation count."), twin.Name
+	if twin.Topic != "" {
+		fix, to = advice(kindAdvice), "/topic/"+twin.Topic
+	}
+	x.add("similar-name", api.StateStuck,
+		fmt.Sprintf("No consumer is attached to the queue %q, but the similarly named %s has %s.", name, label(twin), human.Count(twin.Consumers, "consumer")),
+		append(evidence, x.backlog()), fix,
+		step("If the producers have it wrong, move what is waiting.", "message move", name, "--all", "--to", to))
+}
+
+const kindAdvice = "Queues and topics have separate names: make both sides use the same kind and name (/queue/NAME or /topic/NAME; createQueue or createTopic in JMS)."
+
+func (x *examination) messagesElsewhere() {
+	name := x.Queue.Name
+	starved := fmt.Sprintf("This queue has %s and has had no message.", human.Count(len(x.active), "consumer"))
+	for _, other := range x.Queues {
+		if other.Name == name || other.Topic != "" || other.Temporary || other.Ready == 0 || other.Consumers > 0 || !Similar(name, other.Name) {
+			continue
+		}
+		x.add("similar-name", api.StateStuck,
+			fmt.Sprintf("Nothing arrives here, but the similarly named queue %q has %s and no consumer.", other.Name, messages(other.Ready)),
+			[]string{starved}, advice("Give producers and consumers the same name; case and punctuation count."),
+			step("If the producers have it wrong, move what is waiting.", "message move", other.Name, "--all", "--to", name))
+		return
+	}
+	for _, topic := range x.Topics {
+		if topic.Unrouted > 0 && Similar(name, topic.Name) {
+			x.add("similar-name", api.StateStuck,
+				fmt.Sprintf("Nothing arrives in this queue, but producers publish to the topic %q.", topic.Name),
+				[]string{starved, fmt.Sprintf("The topic dropped %s that no subscription took.", messages(topic.Unrouted))}, advice(kindAdvice))
+			return
+		}
+	}
+}
+
+// destinationOf is the name that the queue's consumers asked for.
+func destinationOf(q engine.QueueInfo) string {
+	if q.Topic != "" {
+		return q.Topic
+	}
+	return q.Name
+}
+
+func label(q engine.QueueInfo) string {
+	if q.Topic != "" {
+		return fmt.Sprintf("topic %q", q.Topic)
+	}
+	return fmt.Sprintf("queue %q", q.Name)
+}
+
+// Similar reports whether one name is likely a slip for the other.
+func Similar(a, b string) bool { return sameName(a, b) || nearName(a, b) }
+
+func sameName(a, b string) bool { return slices.Equal(essence(a), essence(b)) }
+
+// essence drops case, punctuation and the prefixes that other brokers put before names.
+func essence(name string) []rune {
+	bare := strings.TrimLeft(strings.ToLower(name), "/")
+	for _, prefix := range []string{"java:", "/", "jms.", "jms/", "queue.", "queue/", "queues/", "queue:", "topic.", "topic/", "topic:"} {
+		bare = strings.TrimPrefix(bare, prefix)
+	}
+	kept := slices.DeleteFunc([]rune(bare), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	if len(kept) == 0 {
+		return []rune(name)
+	}
+	return kept
+}
+
+// nearName reports whether one letter was added, lost, changed or swapped with
+// its neighbour. Digits number the members of a family, so they must agree.
+func nearName(a, b string) bool {
+	x, y := essence(a), essence(b)
+	if min(len(x), len(y)) < 4 {
+		return false
+	}
+	for len(x) > 0 && len(y) > 0 && x[0] == y[0] {
+		x, y = x[1:], y[1:]
+	}
+	for len(x) > 0 && len(y) > 0 && x[len(x)-1] == y[len(y)-1] {
+		x, y = x[:len(x)-1], y[:len(y)-1]
+	}
+	if slices.ContainsFunc(x, unicode.IsDigit) || slices.ContainsFunc(y, unicode.IsDigit) {
+		return false
+	}
+	swapped := len(x) == 2 && len(y) == 2 && x[0] == y[1] && x[1] == y[0]
+	return swapped || max(len(x), len(y)) == 1
+}

@@ -1,0 +1,227 @@
+package why
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/human"
+)
+
+// loopingFrom is the number of failed deliveries that marks a poison message.
+const loopingFrom = 3
+
+func (x *examination) unreachable() {
+	if len(x.Unreachable) == 0 {
+		return
+	}
+	nodes := strings.Join(x.Unreachable, ", ")
+	x.add("unreachable", api.StateStuck,
+		fmt.Sprintf("The shard of %s is unreachable, so any messages of this queue that are stored there cannot be delivered.", nodes),
+		[]string{fmt.Sprintf("No answer came from %s. All figures here leave that share out.", nodes)},
+		api.Step{Text: "See which nodes are down. A shard is served again once a majority of its replicas can talk.", Command: "waggle cluster status"},
+		advice("Restart the missing nodes with their data, or repair the network between them."))
+}
+
+func (x *examination) paused() {
+	if !x.Queue.Paused {
+		return
+	}
+	severity := api.StateStuck
+	if x.Queue.Depth == 0 {
+		severity = api.StateWaiting
+	}
+	evidence := []string{x.backlog(), are(len(x.active), "consumer") + " attached."}
+	if x.Queue.Policy.StartPaused {
+		evidence = append(evidence, "Its policy makes it start paused.")
+	}
+	x.add("paused", severity, "The queue is paused: it takes messages in and delivers none.", evidence,
+		step("Resume it. The audit log says who paused it.", "queue resume", x.Queue.Name))
+}
+
+func (x *examination) bridges() {
+	for _, b := range x.Bridges {
+		if b.Queue != x.Queue.Name || b.State == api.BridgeRunning {
+			continue
+		}
+		role, severity := "feeds this queue from", api.StateSlow
+		if b.Direction == "push" {
+			role = "forwards this queue to"
+			if x.Queue.Depth > 0 {
+				severity = api.StateStuck
+			}
+		}
+		trouble, next := "cannot connect", advice("Check that the other broker is up, reachable and accepts the bridge's login. The bridge retries by itself.")
+		switch b.State {
+		case api.BridgePaused:
+			trouble, next = "is paused", step("Resume it.", "bridge resume", b.Name)
+		case api.BridgeBlocked:
+			trouble, next = "is connected, but its target takes nothing", advice(fmt.Sprintf("Find out why %s is full or not being consumed.", b.To))
+		}
+		evidence := []string{fmt.Sprintf("It runs on %s and has been %s for %s.", b.Node, b.State, x.age(b.Since)), x.backlog()}
+		if b.LastError != "" {
+			evidence = append(evidence, "Its last error: "+b.LastError)
+		}
+		x.add("bridge", severity, fmt.Sprintf("The bridge %q, which %s %s, %s.", b.Name, role, b.URL, trouble), evidence, next)
+	}
+}
+
+func (x *examination) looping() {
+	q := x.Queue
+	if q.MostFailedCount < loopingFrom {
+		x.releasedAgainAndAgain()
+		return
+	}
+	id, limit := q.MostFailed.String(), q.Policy.MaxDeliveries
+	severity, fate := api.StateSlow, ""
+	switch {
+	case limit == 0:
+		severity, fate = api.StateStuck, "The queue has no delivery limit, so this goes on for ever."
+	case q.Policy.DeadLetterQueue == "":
+		fate = fmt.Sprintf("After %d deliveries it is dropped, as the queue has no dead-letter queue.", limit)
+	default:
+		fate = fmt.Sprintf("After %d deliveries it goes to %q.", limit, q.Policy.DeadLetterQueue)
+	}
+	aside := q.Policy.DeadLetterQueue
+	if aside == "" || aside == q.Name {
+		aside = q.Name + ".parked"
+	}
+	steps := []api.Step{
+		step("Read it, and look in the consumer's log for why it fails.", "message show", q.Name, id),
+		step("Set it aside. If a consumer holds it, pause the queue first.", "message move", q.Name, "--id", id, "--to", aside),
+	}
+	if q.Policy.RedeliveryDelay == 0 {
+		steps = append(steps, advice("Give the queue a redelivery delay in its policy, so that a failing message does not keep consumers busy."))
+	}
+	x.add("looping", severity, fmt.Sprintf("Message %s is looping: its delivery has failed %d times.", id, q.MostFailedCount),
+		[]string{fate, fmt.Sprintf("Redeliveries from this queue so far: %s.", human.Number(q.Redelivered)), x.lastAck()}, steps...)
+}
+
+// releasedAgainAndAgain finds the loop that no delivery limit ends, since a release is not a try.
+func (x *examination) releasedAgainAndAgain() {
+	q := x.Queue
+	if x.moving || q.Depth == 0 || x.Now.Sub(q.LastDelivery) >= quietAfter {
+		return
+	}
+	// Failed deliveries explain up to MaxDeliveries each of all that ever came in.
+	explainable := q.In * int64(max(q.Policy.MaxDeliveries, 10))
+	releasers := those(x.active, func(c engine.ConsumerInfo) bool { return c.Delivered > explainable })
+	if len(releasers) == 0 {
+		return
+	}
+	evidence := describe(releasers, func(c engine.ConsumerInfo) string {
+		return fmt.Sprintf("The %s has had %s deliveries, though only %s ever came in.", client(c.Conn), human.Number(c.Delivered), messages(q.In))
+	})
+	x.add("looping", api.StateStuck, "Messages are looping: a consumer releases them and gets them straight back.",
+		append(evidence, "A release is not counted as a try, so the delivery limit never ends this.", x.lastAck()),
+		advice("Make the application reject what it cannot handle, or report it as failed, instead of releasing it."))
+}
+
+func (x *examination) backingOff() {
+	q := x.Queue
+	if q.BackingOff == 0 {
+		return
+	}
+	summary := are(q.BackingOff, "message") + " backing off after a failed delivery."
+	severity := x.severityOfTimer()
+	if x.blockedByBackOff() && q.Ready > 0 {
+		severity = api.StateWaiting
+		summary = fmt.Sprintf("%s The queue is ordered, so that holds up %s behind.", summary, messages(q.Ready))
+	}
+	x.add("backing-off", severity, summary,
+		[]string{x.nextDue(), fmt.Sprintf("The queue's redelivery delay starts at %s.", human.Duration(q.Policy.RedeliveryDelay))},
+		advice("It clears by itself. Look in the consumer's log for why deliveries fail."))
+}
+
+func (x *examination) scheduled() {
+	if x.Queue.Scheduled == 0 {
+		return
+	}
+	x.add("scheduled", x.severityOfTimer(), are(x.Queue.Scheduled, "message")+" scheduled for later delivery.",
+		[]string{x.nextDue(), "Producers set the time, with a delivery delay or a scheduled time."},
+		advice("It clears by itself. If the time is wrong, check the producer's clock, and that it gives the delay in milliseconds."))
+}
+
+// severityOfTimer makes waiting for a time the answer only when nothing else is in the queue.
+func (x *examination) severityOfTimer() string {
+	if x.Queue.Ready+x.Queue.InFlight == 0 {
+		return api.StateWaiting
+	}
+	return api.StateNote
+}
+
+func (x *examination) nextDue() string {
+	due := x.Queue.NextDue
+	if due.IsZero() {
+		return ""
+	}
+	return fmt.Sprintf("The next one is due in %s, at %s.", human.Duration(due.Sub(x.Now)), due.UTC().Format("2006-01-02 15:04:05 UTC"))
+}
+
+func (x *examination) notReady() {
+	if x.NotReady == nil {
+		return
+	}
+	x.add("node-not-ready", api.StateStuck, "This node is refusing durable sends to every queue.",
+		[]string{"It reports: " + x.NotReady.Error()},
+		api.Step{Text: "If the disk is full, add space, or consume or purge the largest queues; acknowledgements still work.", Command: "waggle queue list --sort -bytes"},
+		api.Step{Text: "If it is cut off from other nodes, see which.", Command: "waggle cluster status"})
+}
+
+func (x *examination) limits() {
+	q, policy := x.Queue, x.Queue.Policy
+	var full string
+	switch {
+	case policy.MaxDepth > 0 && q.Depth >= policy.MaxDepth:
+		full = fmt.Sprintf("It holds %s, and its maximum depth is %s.", messages(q.Depth), human.Number(policy.MaxDepth))
+	case policy.MaxBytes > 0 && q.Depth > 0 && q.Bytes+q.Bytes/q.Depth > policy.MaxBytes:
+		full = fmt.Sprintf("It holds %s, and its maximum is %s.", human.Bytes(q.Bytes), human.Bytes(policy.MaxBytes))
+	}
+	var refusal string
+	if !q.LastRefusalAt.IsZero() && x.Now.Sub(q.LastRefusalAt) < recently {
+		refusal = fmt.Sprintf("%s refused in all; the latest, %s ago, was told: %s", are(q.Refused, "send"), x.age(q.LastRefusalAt), q.LastRefusal)
+	}
+	steps := []api.Step{
+		advice("Get the consumers going, and sends resume as room appears."),
+		step("Or raise the limit; this shows where it is set.", "config explain", q.Name),
+	}
+	// A full queue that is being drained frees itself; one that is not has a graver finding.
+	switch {
+	case full != "" && policy.Overflow == engine.DropOldest:
+		x.add("dropping", api.StateSlow, "The queue is full: each new message makes it drop its oldest.",
+			[]string{full, fmt.Sprintf("Dropped so far: %s.", human.Number(q.Dropped))}, steps...)
+	case full != "" && policy.Overflow == engine.DeadLetterOldest:
+		x.add("dropping", api.StateSlow, fmt.Sprintf("The queue is full: each new message pushes its oldest to %q.", policy.DeadLetterQueue),
+			[]string{full, fmt.Sprintf("Dead-lettered so far: %s.", human.Number(q.DeadLettered))}, steps...)
+	case q.WaitingSends > 0:
+		x.add("refusing-sends", api.StateSlow, fmt.Sprintf("The queue is full: %s waiting for room.", are(q.WaitingSends, "send")),
+			[]string{full, fmt.Sprintf("A send fails after waiting %s.", human.Duration(policy.OverflowWait)), refusal}, steps...)
+	case full != "":
+		x.add("refusing-sends", api.StateSlow, "The queue is at its limit and refuses sends.", []string{full, refusal}, steps...)
+	case refusal != "" && x.NotReady == nil:
+		x.add("refusing-sends", api.StateNote, "A send to the queue was refused lately.", []string{refusal},
+			advice("The producer got that error, and must send the message again."))
+	}
+}
+
+// deadLetters answers "where did my messages go?".
+func (x *examination) deadLetters() {
+	q := x.Queue
+	report := func(count int64, what, target string) {
+		switch {
+		case count == 0:
+		case target == "":
+			x.add("dead-letters", api.StateNote, fmt.Sprintf("Of %s, %s %s and dropped.", messages(q.In), were(count), what),
+				[]string{"The queue's policy names no queue for such messages."},
+				step("To keep them in future, name one in the policy.", "config explain", q.Name))
+		default:
+			x.add("dead-letters", api.StateNote, fmt.Sprintf("Of %s, %s %s.", messages(q.In), were(count), what),
+				[]string{fmt.Sprintf("They went to %q.", target)},
+				step("Look at them.", "message list", target, "--origin", q.Name),
+				step("Once the cause is fixed, bring them back.", "message retry", target, "--origin", q.Name))
+		}
+	}
+	report(q.DeadLettered, "dead-lettered", q.Policy.DeadLetterQueue)
+	report(q.Expired, "left to expire", q.Policy.ExpiryQueue)
+}
