@@ -1,0 +1,171 @@
+package stomp
+
+import (
+	"bytes"
+	"errors"
+	"time"
+
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/protocol"
+	"github.com/wagglemq/waggle/stomp/frame"
+)
+
+// closingTimeout bounds the wait for earlier work. It lies above the default
+// wait of a send at a full queue.
+const closingTimeout = time.Minute
+
+// farewell is how a connection ends: with an ERROR, a RECEIPT or nothing.
+type farewell struct {
+	err     error
+	receipt []byte
+	orderly bool // the client did not fail: see [machine.detach]
+	// Once woundDown, the last frame waits for the operation after.
+	woundDown bool
+	after     engine.Op
+}
+
+// errorCodes gives the error-code header for each kind of refusal.
+var errorCodes = map[engine.Code]string{
+	engine.Internal:           "internal",
+	engine.Invalid:            "invalid",
+	engine.NotFound:           "not-found",
+	engine.Unauthorized:       "unauthorized",
+	engine.Refused:            "refused",
+	engine.LimitExceeded:      "limit-exceeded",
+	engine.TooLarge:           "too-large",
+	engine.InUse:              "in-use",
+	engine.ClientIDInUse:      "client-id-in-use",
+	engine.Deleted:            "deleted",
+	engine.Evicted:            "evicted",
+	engine.TransactionFailed:  "transaction-failed",
+	engine.TransactionTimeout: "transaction-timeout",
+	engine.Unavailable:        "unavailable",
+}
+
+func invalid(format string, args ...any) error { return engine.Errorf(engine.Invalid, format, args...) }
+
+func codeOf(err error) engine.Code {
+	switch {
+	case errors.Is(err, frame.ErrMalformed):
+		return engine.Invalid
+	case errors.Is(err, frame.ErrLimit):
+		return engine.LimitExceeded
+	}
+	return engine.CodeOf(err)
+}
+
+// beginClosing stops reading. The first reason given stands.
+func (m *machine) beginClosing(err error, receipt []byte, orderly bool) {
+	if m.state >= closing {
+		return
+	}
+	m.state, m.giveUpAt = closing, m.now.Add(closingTimeout)
+	m.farewell = farewell{err: err, receipt: bytes.Clone(receipt), orderly: orderly}
+	m.backlog, m.blocked = nil, false
+}
+
+// hangUp follows the client's half-close. What it sent is still receipted.
+func (m *machine) hangUp() {
+	var err error
+	if m.decoder.InFrame() {
+		err = invalid("the connection ended in the middle of a frame, which was dropped: end each frame with a NUL")
+	}
+	m.beginClosing(err, nil, false)
+}
+
+func (m *machine) timeOut() {
+	switch m.state {
+	case awaitingConnect, loggingIn:
+		m.beginClosing(engine.Errorf(engine.LimitExceeded, "the login took longer than %v: send a whole CONNECT frame, ended by a blank line and a NUL", m.LoginTimeout), nil, false)
+	case closing:
+		m.state = done
+	}
+}
+
+// abandon gives up on a client that seems dead, and frees its messages now,
+// whether or not it can be told.
+func (m *machine) abandon(err error, out *protocol.Output) {
+	m.logClosing(err)
+	if !out.Stalled && m.download == nil {
+		m.writeError(out, err, nil)
+	}
+	m.state = done
+	m.release()
+}
+
+// windDown undoes what the client leaves unfinished.
+func (m *machine) windDown() {
+	if m.farewell.woundDown {
+		return
+	}
+	m.farewell.woundDown = true
+	m.decoder = frame.Decoder{Version: m.decoder.Version}
+	if m.conn == nil {
+		return
+	}
+	m.discardUpload()
+	for name := range m.transactions {
+		m.rollBack(name)
+	}
+	for _, s := range m.subscriptions.byID {
+		m.detach(s, m.farewell.orderly)
+	}
+	m.farewell.after = m.conn.Barrier()
+	m.conn.Flush()
+}
+
+// writeFarewell closes the engine's connection first, so a client that
+// reconnects on the last frame finds its client id free.
+func (m *machine) writeFarewell(out *protocol.Output) {
+	f, ops := &m.farewell, &m.operations
+	if ops.receiptDue() || ops.finished < f.after && !ops.halted {
+		return
+	}
+	m.state = done
+	m.release()
+	if f.err != nil {
+		m.logClosing(f.err)
+		m.writeError(out, f.err, f.receipt)
+	} else if f.receipt != nil {
+		m.writeReceipt(out, f.receipt)
+	}
+}
+
+// release frees what the connection holds in the engine. It may be repeated.
+func (m *machine) release() {
+	m.discardUpload()
+	m.download = nil
+	if m.conn != nil {
+		m.returnBatch()
+		m.conn.Close()
+		m.conn = nil
+	}
+}
+
+func (m *machine) logClosing(err error) {
+	log := m.Log.Info
+	switch codeOf(err) {
+	case engine.Internal:
+		log = m.Log.Error
+	case engine.Unavailable:
+		log = m.Log.Debug
+	}
+	log("closing a STOMP connection", "remote", m.peer.Remote, "reason", err)
+}
+
+func (m *machine) writeError(out *protocol.Output, err error, receipt []byte) {
+	v, text := m.decoder.Version, err.Error()
+	b := frame.AppendCommand(out.Bytes, frame.Error)
+	b = frame.AppendHeader(b, v, "message", text)
+	b = frame.AppendHeader(b, v, "error-code", errorCodes[codeOf(err)])
+	if receipt != nil {
+		b = frame.AppendHeader(b, v, "receipt-id", receipt)
+	}
+	if errors.Is(err, errNoSharedVersion) {
+		b = frame.AppendHeader(b, v, "version", supportedVersions)
+	}
+	b = frame.AppendHeader(b, v, "content-type", "text/plain")
+	b = frame.AppendNumber(b, "content-length", int64(len(text)+1))
+	out.Bytes = frame.AppendBody(b, text+"\n")
+	endFrame(out)
+}

@@ -1,0 +1,106 @@
+package stomp
+
+import (
+	"strings"
+
+	"github.com/wagglemq/waggle/engine"
+)
+
+const (
+	tempQueuePrefix = "/temp-queue/"
+	tempTopicPrefix = "/temp-topic/"
+	// maxCachedAddresses bounds a connection's memory of parsed names.
+	maxCachedAddresses = 256
+)
+
+// temporaries are the destinations that a connection names /temp-queue/x and
+// /temp-topic/x. Everybody else knows them by the engine's name.
+type temporaries struct {
+	bySpelling map[string]*temporary
+	byName     map[string]*temporary
+}
+
+type temporary struct {
+	spelling   string
+	address    engine.Address
+	subscribed bool // ever, by a SUBSCRIBE or by a reply-to
+}
+
+// resolve reads a destination header. The hint applies to a bare name.
+func (m *machine) resolve(spelling []byte, hint engine.Kind) (engine.Address, error) {
+	a, known := m.addresses[string(spelling)]
+	if !known {
+		text := string(spelling)
+		var err error
+		if a, err = m.parseDestination(text); err != nil {
+			return a, err
+		}
+		if m.addresses == nil || len(m.addresses) >= maxCachedAddresses {
+			m.addresses = map[string]engine.Address{}
+		}
+		m.addresses[text] = a
+	}
+	if a.Kind == engine.AnyKind {
+		a.Kind = hint
+	}
+	return a, nil
+}
+
+func (m *machine) parseDestination(text string) (engine.Address, error) {
+	switch {
+	case strings.HasPrefix(text, tempQueuePrefix):
+		return m.temporary(text, engine.Queue)
+	case strings.HasPrefix(text, tempTopicPrefix):
+		return m.temporary(text, engine.Topic)
+	case strings.Contains(text, ",/queue/") || strings.Contains(text, ",/topic/"):
+		return engine.Address{}, invalid("%.200q lists several destinations: use a frame for each, in a transaction if they belong together", text)
+	}
+	return engine.ParseAddress(text, engine.AnyKind)
+}
+
+func isTemporarySpelling(spelling []byte) bool {
+	prefix := string(spelling[:min(len(spelling), len(tempQueuePrefix))])
+	return prefix == tempQueuePrefix || prefix == tempTopicPrefix
+}
+
+func (m *machine) temporary(spelling string, kind engine.Kind) (engine.Address, error) {
+	all := &m.temporaries
+	if t := all.bySpelling[spelling]; t != nil {
+		return t.address, nil
+	}
+	if len(spelling) > engine.MaxNameLength {
+		return engine.Address{}, invalid("the name of a temporary destination is over the limit of %d bytes: use a shorter one", engine.MaxNameLength)
+	}
+	address, err := m.conn.CreateTemporary(kind)
+	if err != nil {
+		return address, err
+	}
+	if all.byName == nil {
+		all.bySpelling, all.byName = map[string]*temporary{}, map[string]*temporary{}
+	}
+	t := &temporary{spelling: spelling, address: address}
+	all.bySpelling[spelling], all.byName[address.Name] = t, t
+	return address, nil
+}
+
+// spell names an address as this connection would, so that it can send there.
+func (m *machine) spell(dst []byte, a engine.Address) []byte {
+	prefix := [...]string{engine.AnyKind: "", engine.Queue: "/queue/", engine.Topic: "/topic/"}[a.Kind]
+	if a.Temporary() {
+		if own := m.temporaries.byName[a.Name]; own != nil {
+			return append(dst, own.spelling...)
+		}
+		if prefix = "/remote-temp-queue/"; a.Kind == engine.Topic {
+			prefix = "/remote-temp-topic/"
+		}
+	}
+	return appendName(append(dst, prefix...), a)
+}
+
+// appendName appends an address without its kind, as JMS names destinations.
+func appendName(dst []byte, a engine.Address) []byte {
+	if dst = append(dst, a.Name...); a.Member != "" {
+		dst = append(append(dst, "::"...), a.Member...)
+	}
+	return dst
+}
