@@ -1,0 +1,357 @@
+// Generated from the API's Go types by `make console-types`. Do not edit.
+
+declare namespace API {
+  interface Body {
+    kind: "none" | "text" | "bytes" | "map" | "list" | "object" | "value";
+    size: number;
+    text?: string;
+    base64?: string;
+    json?: unknown;
+    truncated?: boolean;
+  }
+  interface Bridge {
+    name: string;
+    direction: "push" | "pull";
+    from: string;
+    to: string;
+    source: "file" | "api";
+    queue?: string;
+    node: string;
+    state: "connecting" | "running" | "blocked" | "retrying" | "paused";
+    since: string;
+    url: string;
+    forwarded: number;
+    rejected: number;
+    looped: number;
+    reconnects: number;
+    in_flight: number;
+    backlog: number;
+    lag_seconds: number;
+    last_error?: string;
+    last_error_at?: string;
+    settings?: Record<string, unknown>;
+  }
+  interface BridgeList {
+    bridges: Bridge[];
+  }
+  interface Cluster {
+    id: string;
+    self: string;
+    failures_tolerated: number;
+    safety: string;
+    warnings?: string[];
+    nodes: Node[];
+    unreachable?: string[];
+  }
+  interface Connection {
+    id: string;
+    node: string;
+    protocol: string;
+    remote: string;
+    user?: string;
+    client_id?: string;
+    since: string;
+  }
+  interface ConnectionList {
+    connections: Connection[];
+    unreachable?: string[];
+  }
+  interface Consumer {
+    id: string;
+    queue: string;
+    connection: Connection;
+    selector?: string;
+    browser: boolean;
+    priority: number;
+    standby: boolean;
+    credit: number;
+    held: number;
+    in_transaction: number;
+    unsent: number;
+    oldest_held?: string;
+    groups: number;
+    delivered: number;
+    since: string;
+  }
+  interface Counters {
+    in: number;
+    acknowledged: number;
+    expired: number;
+    dead_lettered: number;
+    dropped: number;
+    moved: number;
+    redelivered: number;
+    refused: number;
+    duplicates: number;
+  }
+  interface Created {
+    name: string;
+    created: boolean;
+  }
+  interface DeadLetter {
+    reason: string;
+    queue: string;
+    address?: string;
+  }
+  interface DeadLetterGroup {
+    reason: string;
+    origin: string;
+    count: number;
+    oldest: string;
+    newest: string;
+  }
+  interface DeadLetterSummary {
+    groups: DeadLetterGroup[];
+    truncated?: boolean;
+    unreachable?: string[];
+  }
+  interface Diagnosis {
+    queue: string;
+    state: "stuck" | "slow" | "waiting" | "flowing" | "empty";
+    summary: string;
+    findings: Finding[];
+    unreachable?: string[];
+  }
+  interface EffectivePolicy {
+    max_deliveries: number;
+    redelivery_delay: string;
+    redelivery_multiplier: number;
+    max_redelivery_delay: string;
+    dead_letter_queue: string;
+    expiry_queue: string;
+    default_ttl: string;
+    max_depth: number;
+    max_bytes: number;
+    overflow: "refuse" | "drop-oldest" | "dead-letter-oldest" | "wait";
+    ack_timeout: string;
+    ordered: boolean;
+    exclusive: boolean;
+    last_value_key: string;
+    duplicate_window: number;
+  }
+  interface Error {
+    code: "invalid" | "unauthenticated" | "forbidden" | "not-found" | "method-not-allowed" | "conflict" | "too-large" | "limit-exceeded" | "unavailable" | "internal";
+    message: string;
+  }
+  interface ErrorBody {
+    error: Error;
+  }
+  interface Finding {
+    cause: "unreachable" | "node-not-ready" | "paused" | "similar-name" | "no-consumer" | "no-credit" | "held" | "slow-socket" | "open-transaction" | "no-selector-match" | "group-busy" | "exclusive-busy" | "looping" | "backing-off" | "scheduled" | "refusing-sends" | "dropping" | "bridge" | "dead-letters" | "falling-behind" | "undispatched";
+    severity: "stuck" | "slow" | "waiting" | "note";
+    summary: string;
+    evidence: string[];
+    steps: Step[];
+  }
+  interface Flow {
+    peer: string;
+    sent: number;
+    received: number;
+  }
+  interface Job {
+    ids?: string[];
+    selector?: string;
+    reason?: string;
+    origin?: string;
+    all?: boolean;
+    limit?: number;
+    to?: string;
+    dry_run?: boolean;
+  }
+  interface Login {
+    user?: string;
+    password?: string;
+    token?: string;
+  }
+  interface Message {
+    id: string;
+    node: string;
+    address: string;
+    in_flight: boolean;
+    delivery_count: number;
+    arrived: string;
+    expires?: string;
+    durable: boolean;
+    priority: number;
+    size: number;
+    message_id?: string;
+    correlation_id?: string;
+    reply_to?: string;
+    subject?: string;
+    content_type?: string;
+    group_id?: string;
+    user_id?: string;
+    created?: string;
+    properties?: Record<string, unknown>;
+    annotations?: Record<string, unknown>;
+    dead_letter?: DeadLetter;
+    body: Body;
+  }
+  interface MessagePage {
+    messages: Message[];
+    next?: number;
+    unreachable?: string[];
+  }
+  interface Node {
+    name: string;
+    id?: string;
+    zone?: string;
+    address?: string;
+    client_urls?: string[];
+    state: "alive" | "suspect" | "dead" | "draining";
+    backlog: number;
+    consumers: number;
+    idle_credit: number;
+    flows?: Flow[];
+    shard?: Shard;
+  }
+  interface Overview {
+    version: string;
+    node: string;
+    time: string;
+    started: string;
+    not_ready?: string;
+    queues: number;
+    topics: number;
+    connections: number;
+    consumers: number;
+    depth: number;
+    ready: number;
+    in_flight: number;
+    scheduled: number;
+    bytes: number;
+    counters: Counters;
+    memory_bytes: number;
+    memory_limit: number;
+    disk_bytes: number;
+    disk_free_bytes: number;
+    unreachable?: string[];
+  }
+  interface Progress {
+    processed: number;
+    skipped: number;
+    total: number;
+    dry_run?: boolean;
+    notes?: string[];
+    done?: boolean;
+    error?: Error;
+    unreachable?: string[];
+  }
+  interface Purged {
+    purged: number;
+    unreachable?: string[];
+  }
+  interface Queue {
+    name: string;
+    kind: "queue" | "subscription" | "temporary";
+    durable: boolean;
+    auto_created: boolean;
+    paused: boolean;
+    topic?: string;
+    selector?: string;
+    client_id?: string;
+    subscription?: string;
+    depth: number;
+    ready: number;
+    in_flight: number;
+    backing_off: number;
+    scheduled: number;
+    bytes: number;
+    consumers: number;
+    oldest?: string;
+    next_due?: string;
+    last_delivery?: string;
+    last_ack?: string;
+    counters: Counters;
+    unreachable?: string[];
+  }
+  interface QueueDetail {
+    name: string;
+    kind: "queue" | "subscription" | "temporary";
+    durable: boolean;
+    auto_created: boolean;
+    paused: boolean;
+    topic?: string;
+    selector?: string;
+    client_id?: string;
+    subscription?: string;
+    depth: number;
+    ready: number;
+    in_flight: number;
+    backing_off: number;
+    scheduled: number;
+    bytes: number;
+    consumers: number;
+    oldest?: string;
+    next_due?: string;
+    last_delivery?: string;
+    last_ack?: string;
+    counters: Counters;
+    unreachable?: string[];
+    time: string;
+    policy: EffectivePolicy;
+    consumer_list: Consumer[];
+    slices?: Slice[];
+  }
+  interface QueueList {
+    queues: Queue[];
+    total: number;
+    time: string;
+    unreachable?: string[];
+  }
+  interface Replica {
+    node: string;
+    learner?: boolean;
+    lag: number;
+  }
+  interface Sent {
+    address: string;
+    message_id: string;
+  }
+  interface Session {
+    open: boolean;
+    authenticated: boolean;
+    user?: string;
+    administrator: boolean;
+  }
+  interface Shard {
+    leader: string;
+    replicas: Replica[];
+  }
+  interface Slice {
+    node: string;
+    depth: number;
+    ready: number;
+    in_flight: number;
+    consumers: number;
+  }
+  interface Step {
+    text: string;
+    command?: string;
+  }
+  interface Topic {
+    name: string;
+    auto_created: boolean;
+    temporary: boolean;
+    subscriptions: string[];
+    published: number;
+    unrouted: number;
+    unreachable?: string[];
+  }
+  interface TopicList {
+    topics: Topic[];
+    unreachable?: string[];
+  }
+  interface Transaction {
+    id: string;
+    connection: Connection;
+    since: string;
+    sends: number;
+    bytes: number;
+    settlements: number;
+  }
+  interface TransactionList {
+    transactions: Transaction[];
+    unreachable?: string[];
+  }
+}

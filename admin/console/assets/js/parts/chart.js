@@ -1,0 +1,98 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import uPlot from "uplot";
+import { compact, count, rate } from "../format.js";
+import { html } from "../html.js";
+import { rates, sentIn } from "../live.js";
+import { Card } from "./basics.js";
+
+const HEIGHT = 190;
+const SHORTEST_SPAN_SECONDS = 30;
+const FONT = "11px system-ui, sans-serif";
+
+/** @typedef {{ label: string, values: (number | null)[] }} Series */
+
+/** @param {number} seconds */
+const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString(undefined, { hourCycle: "h23", timeStyle: "medium" });
+
+/** Colours are read from the style sheet at each draw, so that they follow the theme.
+ * @param {HTMLElement} host @param {number} lines @param {(index: number | null) => void} onPoint @returns {uPlot.Options} */
+function plotOptions(host, lines, onPoint) {
+  const ink = () => getComputedStyle(host).color;
+  const grid = { stroke: () => getComputedStyle(host).borderTopColor, width: 1 };
+  /** @param {number} line */
+  const colour = (line) => getComputedStyle(host.parentElement?.querySelectorAll(".swatch")[line] ?? host).color;
+  const axis = { stroke: ink, font: FONT, ticks: { show: false } };
+  return {
+    width: host.clientWidth,
+    height: HEIGHT,
+    padding: [10, 24, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
+    hooks: { setCursor: [(plot) => onPoint(plot.cursor.idx ?? null)] },
+    scales: {
+      x: { range: (plot) => {
+        const last = plot.data[0].at(-1) ?? Date.now() / 1000;
+        return [Math.min(plot.data[0][0] ?? last, last - SHORTEST_SPAN_SECONDS), last];
+      } },
+      y: { range: (_plot, _least, most) => [0, Math.max(4, (most ?? 0) * 1.15)] },
+    },
+    axes: [
+      { ...axis, size: 26, space: 90, grid: { show: false }, values: (_plot, ticks) => ticks.map(clock) },
+      { ...axis, size: 46, space: 36, grid, values: (_plot, ticks) => ticks.map(compact) },
+    ],
+    series: [{}, ...Array.from({ length: lines }, (_, line) => ({
+      width: 2,
+      spanGaps: true,
+      points: { show: false },
+      stroke: () => colour(line),
+      fill: () => colour(line).replace(/^rgb\((.*)\)$/, "rgba($1, 0.08)"),
+    }))],
+  };
+}
+
+/** The legend gives the latest values as text, or those under the pointer.
+ * @param {{ title: string, history: { seconds: number }[], series: Series[], format: (value: number | null | undefined) => string }} props */
+export function Chart({ title, history, series, format }) {
+  const host = useRef(/** @type {HTMLElement | null} */ (null));
+  const plot = useRef(/** @type {uPlot | undefined} */ (undefined));
+  const [pointed, setPointed] = useState(/** @type {number | null} */ (null));
+
+  useLayoutEffect(() => {
+    const element = /** @type {HTMLElement} */ (host.current);
+    const made = (plot.current = new uPlot(plotOptions(element, series.length, setPointed), [[], ...series.map(() => [])], element));
+    const sizes = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: HEIGHT }));
+    const themes = new MutationObserver(() => made.redraw());
+    sizes.observe(element);
+    themes.observe(document.documentElement, { attributeFilter: ["data-theme"] });
+    return () => {
+      sizes.disconnect();
+      themes.disconnect();
+      made.destroy();
+    };
+  }, [series.length]);
+  useLayoutEffect(() => {
+    plot.current?.setData([history.map(({ seconds }) => seconds), ...series.map(({ values }) => values)]);
+  }, [history, series.length]);
+
+  const legend = html`
+    <ul class="legend">
+      ${series.map(({ label, values }) => html`<li><span class="swatch" /><bdi>${label}</bdi> <b>${format(values.at(pointed ?? -1))}</b></li>`)}
+    </ul>`;
+  return html`<${Card} title=${title} aside=${legend}><div class="chart" ref=${host} role="img" aria-label="${title} over time" /><//>`;
+}
+
+/** The rates and depth of one queue, or of all.
+ * @param {{ history: import("../live.js").History<API.Overview | API.Queue> }} props */
+export const TrafficCharts = ({ history }) => html`
+  <div class="columns">
+    <${Chart} title="Rates" history=${history} format=${rate} series=${[
+      { label: "In", values: rates(history, ({ counters }) => sentIn(counters)) },
+      { label: "Out", values: rates(history, ({ counters }) => counters.acknowledged) },
+      { label: "Redelivered", values: rates(history, ({ counters }) => counters.redelivered) },
+    ]} />
+    <${Chart} title="Depth" history=${history} format=${count} series=${[
+      { label: "Ready", values: history.map(({ value }) => value.ready) },
+      { label: "In flight", values: history.map(({ value }) => value.in_flight) },
+      { label: "Scheduled", values: history.map(({ value }) => value.depth - value.ready - value.in_flight) },
+    ]} />
+  </div>`;

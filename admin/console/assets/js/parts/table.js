@@ -1,0 +1,63 @@
+import { count } from "../format.js";
+import { html } from "../html.js";
+import { refine } from "../router.js";
+
+/** No page draws more rows than this, however many there are. */
+export const PAGE_ROWS = 50;
+
+/** A wide column is left out on a phone. A sortable one names its first order, such as "-depth".
+ * @template T
+ * @typedef {{ title: import("preact").ComponentChildren, cell: (row: T) => import("preact").ComponentChildren,
+ *   kind?: "number" | "controls" | "tick", wide?: boolean, order?: string }} Column */
+
+/** @template T @param {Column<T>} column */
+const classOf = ({ kind = undefined, wide = false }) => `${kind ?? ""} ${wide ? "wide" : ""}`;
+
+/** @template T @param {{ column: Column<T>, sort?: string }} props */
+function Heading({ column, sort = "" }) {
+  const { order, title } = column;
+  if (!order) return html`<th scope="col" class=${classOf(column)}>${title}</th>`;
+  const key = order.replace("-", "");
+  const direction = sort === key ? "ascending" : sort === `-${key}` ? "descending" : undefined;
+  const next = { ascending: `-${key}`, descending: key, none: order }[direction ?? "none"];
+  return html`
+    <th scope="col" class=${classOf(column)} aria-sort=${direction}>
+      <button onClick=${() => refine({ sort: next, offset: undefined })}>${title}</button>
+    </th>`;
+}
+
+/** @template T
+ * @param {{ label: string, columns: Column<T>[], rows: T[], keyOf: (row: T) => string, sort?: string }} props */
+export const Table = ({ label, columns, rows, keyOf, sort }) => html`
+  <div class="table">
+    <table aria-label=${label}>
+      <thead><tr>${columns.map((column) => html`<${Heading} column=${column} sort=${sort} />`)}</tr></thead>
+      <tbody>
+        ${rows.map((row) => html`
+          <tr key=${keyOf(row)}>${columns.map((column) => html`<td class=${classOf(column)}>${column.cell(row)}</td>`)}</tr>`)}
+      </tbody>
+    </table>
+  </div>`;
+
+/** Without a total, next says where the following page starts.
+ * @param {{ offset: number, shown: number, total?: number, next?: number }} props */
+export function Pager({ offset, shown, total, next = total !== undefined && offset + shown < total ? offset + shown : undefined }) {
+  if (offset === 0 && !next) return null;
+  const range = shown ? `${count(offset + 1)}–${count(offset + shown)}` : "None";
+  return html`
+    <nav class="pager" aria-label="Pages">
+      <span>${range}${total !== undefined && ` of ${count(total)}`}</span>
+      <button disabled=${offset === 0} onClick=${() => refine({ offset: Math.max(0, offset - PAGE_ROWS) || undefined })}>Previous</button>
+      <button disabled=${!next} onClick=${() => refine({ offset: next })}>Next</button>
+    </nav>`;
+}
+
+/** A table of one page of rows that are all at hand.
+ * @template T @param {Parameters<typeof Table<T>>[0] & { offset: number }} props */
+export function PagedTable({ rows, offset, ...table }) {
+  const page = rows.slice(offset, offset + PAGE_ROWS);
+  return html`<${Table} ...${table} rows=${page} /><${Pager} offset=${offset} shown=${page.length} total=${rows.length} />`;
+}
+
+/** Zeros recede, so that the eye finds the figures that matter. @param {string} text */
+export const figure = (text) => (/^(0(\/s|s| B)?|–)$/.test(text) ? html`<span class="faint">${text}</span>` : text);
