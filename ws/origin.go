@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/wagglemq/waggle/protocol"
@@ -14,13 +15,8 @@ import (
 // WebSocket, so a request without one comes from a program.
 func (u *upgrader) checkOrigin(r *http.Request) error {
 	origin := r.Header.Get("Origin")
-	if origin == "" {
+	if origin == "" || OriginListed(u.Origins, origin) {
 		return nil
-	}
-	for _, listed := range u.Origins {
-		if originMatches(listed, origin) {
-			return nil
-		}
 	}
 	host := hostName(r.Host)
 	var pageHost string
@@ -40,6 +36,11 @@ func (u *upgrader) checkOrigin(r *http.Request) error {
 
 func forbidden(format string, args ...any) error {
 	return &protocol.HTTPError{Status: http.StatusForbidden, Text: fmt.Sprintf(format, args...)}
+}
+
+// OriginListed reports whether a page's origin fits a list such as [Options.Origins].
+func OriginListed(origins []string, origin string) bool {
+	return slices.ContainsFunc(origins, func(listed string) bool { return originMatches(listed, origin) })
 }
 
 func originMatches(listed, origin string) bool {

@@ -42,7 +42,7 @@ func NewRoot() *cobra.Command {
 		SilenceErrors: true,
 	}
 	flags := global.Register(root)
-	root.AddCommand(newVersion(flags))
+	root.AddCommand(newServe(flags), newSend(flags), newReceive(flags), newConfig(flags), newUser(flags), newVersion(flags))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return &global.ExitError{Code: 2, Err: fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())}
 	})

@@ -41,7 +41,10 @@ type Config struct {
 	OIDC  *OIDC  `key:"oidc" doc:"Accept OAuth 2 bearer tokens from an OpenID Connect issuer."`
 
 	Limits  Limits  `key:"limits" doc:"Bounds on what clients may ask for."`
+	AMQP    AMQP    `key:"amqp" apply:"start" doc:"Bounds on one AMQP connection."`
+	STOMP   STOMP   `key:"stomp" apply:"start" doc:"STOMP's dialect and bounds."`
 	Log     Log     `key:"log" doc:"The broker's log, on standard error, and its audit log."`
+	Metrics Metrics `key:"metrics" apply:"start" doc:"What /metrics and OTLP report."`
 	Cluster Cluster `key:"cluster" apply:"start" doc:"Joining other nodes."`
 
 	origins origins
@@ -132,6 +135,8 @@ type OIDC struct {
 type Limits struct {
 	Connections        int           `key:"connections" default:"50000" min:"1" doc:"Connections to all acceptors together."`
 	HandshakeTimeout   time.Duration `key:"handshake_timeout" default:"1m" min:"1ms" apply:"start" doc:"Time for TLS, the WebSocket upgrade and a client's first bytes."`
+	LoginTimeout       time.Duration `key:"login_timeout" default:"1m" min:"1ms" apply:"start" doc:"Time from a client's first bytes until it has logged in."`
+	LoginSize          Size          `key:"login_size" default:"64KiB" min:"1KiB" max:"16MiB" apply:"start" doc:"What a client may send before it has logged in."`
 	MessageSize        Size          `key:"message_size" default:"256MiB" min:"1KiB" doc:"The largest message."`
 	Destinations       int           `key:"destinations" default:"200000" min:"1" doc:"Queues, topics and subscriptions."`
 	Consumers          int           `key:"consumers" default:"10000" min:"1" doc:"Consumers on one connection."`
@@ -144,6 +149,11 @@ type Log struct {
 	Level  string `key:"level" default:"info" enum:"debug info warn error" doc:"The least important kind of line to write."`
 	Format string `key:"format" default:"text" enum:"text json" apply:"start" doc:"The form of each line."`
 	Audit  Path   `key:"audit" doc:"Append logins, refusals and management actions to this file as JSON lines. A reload opens it again. The default is the broker's log."`
+}
+
+// Metrics bounds the telemetry. Export is set by the standard OTEL_ variables.
+type Metrics struct {
+	Destinations int `key:"destinations" default:"1000" min:"1" doc:"How many queues, and how many topics, get series of their own. The rest are summed."`
 }
 
 // Cluster says how this node finds the others.

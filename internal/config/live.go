@@ -24,6 +24,7 @@ type Live struct {
 	// changing lets one reload or Attach run at a time. It is taken before publishing.
 	changing sync.Mutex
 	steps    []func(next *Config) (commit func(), err error)
+	watchers []func(Reloaded, error)
 	// publishing orders the changes of state with the engine's view of them.
 	publishing sync.Mutex
 }

@@ -28,6 +28,12 @@ func (o origin) String() string {
 // origins holds an entry for every key that was given, sections included.
 type origins map[string]origin
 
+// IsSet reports whether a key, such as "log.level", was given and is not a default.
+func (c *Config) IsSet(key string) bool {
+	_, set := c.origins[key]
+	return set
+}
+
 // Problem is one thing that is wrong with a configuration.
 type Problem struct {
 	Source  string `json:"source,omitempty"`

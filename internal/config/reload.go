@@ -24,11 +24,26 @@ func (l *Live) OnReload(prepare func(next *Config) (commit func(), err error)) {
 	l.steps = append(l.steps, prepare)
 }
 
+// OnReloaded has watch told of every reload, whether it was applied or refused.
+func (l *Live) OnReloaded(watch func(Reloaded, error)) {
+	l.changing.Lock()
+	defer l.changing.Unlock()
+	l.watchers = append(l.watchers, watch)
+}
+
 // Reload applies the file whole or not at all, but for the keys that need a
 // restart, which keep their values. A refusal has the code engine.Invalid.
 func (l *Live) Reload(ctx context.Context) (Reloaded, error) {
 	l.changing.Lock()
 	defer l.changing.Unlock()
+	result, err := l.reload(ctx)
+	for _, watch := range l.watchers {
+		watch(result, err)
+	}
+	return result, err
+}
+
+func (l *Live) reload(ctx context.Context) (Reloaded, error) {
 	refuse := func(err error) (Reloaded, error) {
 		return Reloaded{}, engine.Errorf(engine.Invalid, "nothing was changed: %v", err)
 	}

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -132,3 +133,14 @@ type ExitError struct {
 
 func (e *ExitError) Error() string { return e.Err.Error() }
 func (e *ExitError) Unwrap() error { return e.Err }
+
+// RefuseLoginFlags keeps the flags that reach a broker from being ignored by a
+// command that reaches none. why completes "has no effect ...".
+func RefuseLoginFlags(cmd *cobra.Command, why string, except ...string) error {
+	for _, name := range []string{"url", "user", "password", "token", "tls-ca", "tls-cert", "tls-key"} {
+		if cmd.Flags().Changed(name) && !slices.Contains(except, name) {
+			return &ExitError{Code: 2, Err: fmt.Errorf("--%s has no effect %s", name, why)}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package waggle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/wagglemq/waggle/internal/auth"
+	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/protocol"
+	"github.com/wagglemq/waggle/ws"
+)
+
+// goodbyeTime is how long clients have to take their last bytes when the broker stops.
+const goodbyeTime = 3 * time.Second
+
+func (b *Broker) startAcceptors() error {
+	c := b.config.Current()
+	b.server = protocol.NewServer(protocol.Options{
+		AMQP:             b.newAMQP(c),
+		STOMP:            b.newSTOMP(c),
+		Log:              b.log,
+		BufferBytes:      int64(c.MemoryLimit / 16),
+		HandshakeTimeout: c.Limits.HandshakeTimeout,
+	})
+	b.onClose(func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), goodbyeTime)
+		defer cancel()
+		_ = b.server.Shutdown(ctx) // cutting off a client that does not read is no failure
+		return nil
+	})
+	b.inProcess = b.server.NewAcceptor(protocol.AcceptorOptions{WebSocket: b.webSocket(nil)})
+	err := b.follow(func(c *config.Config) (func(), error) {
+		return func() { b.server.SetMaxConnections(c.Limits.Connections) }, nil
+	})
+	for i := 0; i < len(c.Acceptors) && err == nil; i++ {
+		err = b.startAcceptor(i)
+	}
+	return err
+}
+
+// startAcceptor goes by position, which a reload never changes.
+func (b *Broker) startAcceptor(i int) error {
+	acceptor := b.server.NewAcceptor(protocol.AcceptorOptions{})
+	err := b.follow(func(c *config.Config) (func(), error) {
+		options, err := b.acceptorOptions(&c.Acceptors[i])
+		return func() { acceptor.Update(options) }, err
+	})
+	if err != nil {
+		return err
+	}
+	settings := b.config.Current().Acceptors[i]
+	listener, err := listen(settings.Address, "--listen")
+	if err != nil {
+		return err
+	}
+	b.listeners = append(b.listeners, Listener{listener.Addr().String(), settings.Protocols, settings.TLS != nil})
+	acceptor.Serve(listener)
+	return nil
+}
+
+func (b *Broker) acceptorOptions(a *config.Acceptor) (o protocol.AcceptorOptions, err error) {
+	o = protocol.AcceptorOptions{
+		MaxConnections:     a.MaxConnections,
+		Nagle:              !a.NoDelay,
+		ReceiveBufferBytes: int(a.ReadBuffer),
+		SendBufferBytes:    int(a.WriteBuffer),
+		KeepAlive:          cmp.Or(a.KeepAlive, -1),
+	}
+	if a.Serves("amqp") {
+		o.Protocols |= protocol.AMQP
+	}
+	if a.Serves("stomp") {
+		o.Protocols |= protocol.STOMP
+	}
+	if a.Serves("websocket") {
+		o.WebSocket, o.WebSocketOnly = b.webSocket(a.Origins), o.Protocols == 0
+	}
+	o.TLS, err = auth.ServerTLS(a.TLS, b.log)
+	return o, err
+}
+
+func (b *Broker) webSocket(origins []string) protocol.Upgrader {
+	return ws.New(ws.Options{Origins: origins, Open: b.auth.Open})
+}
+
+func listen(address, flag string) (net.Listener, error) {
+	network := "tcp"
+	if strings.HasPrefix(address, "0.0.0.0:") {
+		network = "tcp4" // Go would otherwise open IPv6 as well
+	}
+	listener, err := net.Listen(network, address)
+	if err == nil {
+		return listener, nil
+	}
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		err = call.Err
+	} else if operation, ok := errors.AsType[*net.OpError](err); ok {
+		err = operation.Err
+	}
+	return nil, fmt.Errorf("cannot listen on %s: %w: free the port, or choose another address with %s", address, err, flag)
+}

@@ -1,0 +1,53 @@
+package waggle
+
+import (
+	"cmp"
+
+	"github.com/wagglemq/waggle/amqp"
+	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/internal/version"
+	"github.com/wagglemq/waggle/protocol"
+	"github.com/wagglemq/waggle/stomp"
+)
+
+func (b *Broker) newAMQP(c *config.Config) protocol.NewMachine {
+	return amqp.New(amqp.Options{
+		Engine:      b.engine,
+		Auth:        b.auth,
+		Log:         b.log,
+		ContainerID: b.node,
+		Version:     version.String(),
+		Limits: amqp.Limits{
+			FrameBytes:    int(c.AMQP.FrameSize),
+			Sessions:      c.AMQP.Sessions,
+			Links:         c.AMQP.Links,
+			Unsettled:     c.AMQP.Unsettled,
+			LinkCredit:    c.AMQP.LinkCredit,
+			SessionWindow: c.AMQP.SessionWindow,
+			BufferBytes:   int(c.AMQP.Buffer),
+			LoginBytes:    int(c.Limits.LoginSize),
+			LoginTimeout:  c.Limits.LoginTimeout,
+			IdleTimeout:   cmp.Or(c.AMQP.IdleTimeout, -1),
+		},
+	})
+}
+
+func (b *Broker) newSTOMP(c *config.Config) protocol.NewMachine {
+	return stomp.New(stomp.Options{
+		Engine:                 b.engine,
+		Auth:                   b.auth,
+		Log:                    b.log,
+		Server:                 c.STOMP.Server,
+		OmitServer:             c.STOMP.Server == "none" || c.STOMP.Server == "",
+		NonPersistentByDefault: !c.STOMP.Persistent,
+		IgnoreContentType:      c.STOMP.IgnoreContentType,
+		ExplicitTempSubscribe:  c.STOMP.ExplicitTempSubscribe,
+		Prefetch:               c.STOMP.Prefetch,
+		MaxLineBytes:           int(c.STOMP.LineSize),
+		MaxHeaders:             c.STOMP.Headers,
+		MaxHeaderBytes:         int(c.STOMP.HeaderSize),
+		LoginTimeout:           c.Limits.LoginTimeout,
+		MaxBytesBeforeLogin:    int(c.Limits.LoginSize),
+		BufferBytes:            int64(c.MemoryLimit / 16),
+	})
+}

@@ -1,0 +1,200 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/wagglemq/waggle/engine"
+)
+
+type object = map[string]any
+
+// Schema returns the JSON Schema of the configuration file. It describes the
+// clean spellings, which is what an editor should suggest.
+func Schema() []byte {
+	schema := sectionSchema(reflect.TypeFor[Config]())
+	schema["$schema"], schema["title"] = "http://json-schema.org/draft-07/schema#", "Waggle configuration"
+	text, err := json.MarshalIndent(schema, "", "  ")
+	if err != nil {
+		panic("config: " + err.Error())
+	}
+	return append(text, '\n')
+}
+
+func sectionSchema(section reflect.Type) object {
+	properties, required := object{}, []string{}
+	for _, f := range fieldsOf(section) {
+		property := valueSchema(f.kind, f)
+		property["description"] = f.tag.Get("doc")
+		if text := f.defaultText(section); text != "" {
+			property["description"] = fmt.Sprintf("%s Default: %s.", f.tag.Get("doc"), text)
+		}
+		if properties[f.key] = property; f.required {
+			required = append(required, f.key)
+		}
+	}
+	schema := object{"type": []string{"object", "null"}, "properties": properties, "additionalProperties": false}
+	if len(required) > 0 {
+		schema["type"], schema["required"] = []string{"object"}, required
+	}
+	return schema
+}
+
+func valueSchema(t reflect.Type, f field) object {
+	switch t = pointee(t); t {
+	case reflect.TypeFor[Size]():
+		return object{"type": []string{"string", "integer"}, "pattern": `^[0-9][0-9_.]* ?([KkMmGgTt]i?)?[Bb]?$`, "minimum": 0}
+	case reflect.TypeFor[time.Duration]():
+		return object{"type": []string{"string", "integer"}, "pattern": `^(0|([0-9][0-9_.]* ?[a-z]+ ?)+)$`, "minimum": 0, "maximum": 0}
+	case reflect.TypeFor[Secret]():
+		text := object{"type": "string"}
+		return object{
+			"type": []string{"string", "number", "object"}, "properties": object{"env": text, "file": text},
+			"additionalProperties": false, "minProperties": 1, "maxProperties": 1,
+		}
+	}
+	switch t.Kind() {
+	case reflect.Struct:
+		return sectionSchema(t)
+	case reflect.Slice:
+		items := valueSchema(t.Elem(), f)
+		if isSectionList(t) {
+			items["type"] = []string{"object", "string"} // a bare word is an item's name
+		}
+		return object{"type": []string{"array", "string", "null"}, "items": items}
+	case reflect.Map:
+		return object{"type": "object", "additionalProperties": valueSchema(t.Elem(), f)}
+	case reflect.Bool:
+		return object{"type": "boolean"}
+	case reflect.String:
+		var words []any
+		for _, word := range f.enum() {
+			if words = append(words, word); json.Valid([]byte(word)) {
+				words = append(words, json.RawMessage(word)) // as in min_version: 1.3
+			}
+		}
+		if words != nil {
+			return object{"enum": words}
+		}
+		return object{"type": []string{"string", "number", "boolean"}}
+	}
+	schema := object{"type": "integer", "minimum": 0}
+	if t.Kind() == reflect.Float64 {
+		schema["type"] = "number"
+	}
+	for tag, keyword := range map[string]string{"min": "minimum", "max": "maximum"} {
+		if bound := f.tag.Get(tag); bound != "" {
+			schema[keyword] = json.RawMessage(bound)
+		}
+	}
+	return schema
+}
+
+// defaultText spells the field's default. Those of policies are the engine's.
+func (f field) defaultText(section reflect.Type) string {
+	if section == reflect.TypeFor[PolicyValues]() {
+		return format(f.of(reflect.ValueOf(ValuesOf(engine.DefaultPolicy(engine.Queue)))))
+	}
+	return f.tag.Get("default")
+}
+
+// Reference returns the tables of every key and flag, in Markdown.
+func Reference() string {
+	var text strings.Builder
+	writeSection(&text, "", "", reflect.TypeFor[Config](), true, map[reflect.Type]string{})
+	text.WriteString("\n### Flags and variables\n\n| flag | variable | key |\n|---|---|---|\n| `--config` | `WAGGLE_CONFIG` | |\n")
+	for _, f := range serveFlags() {
+		fmt.Fprintf(&text, "| `--%s` | `%s` | `%s` |\n", f.name, f.variable(), f.key)
+	}
+	return text.String()
+}
+
+// writeSection describes each type of section once, under the first key that has it.
+func writeSection(text *strings.Builder, key, doc string, section reflect.Type, live bool, described map[reflect.Type]string) {
+	if key == "" {
+		text.WriteString("### Top level\n\n")
+	} else {
+		fmt.Fprintf(text, "\n### `%s`\n\n%s\n\n", key, doc)
+	}
+	text.WriteString("| key | type | default | changes | meaning |\n|---|---|---|---|---|\n")
+	var nested []field
+	inherits := false
+	for _, f := range fieldsOf(section) {
+		if f.inline && sectionHas(section, reflect.TypeFor[PolicyValues]()) {
+			inherits = true
+			continue
+		}
+		kind, standard, changes := typeName(f.kind, f), "", "at start"
+		if inner := sectionOf(f.kind); inner != nil {
+			if described[inner] == "" {
+				described[inner], nested = joinKey(key, f.key), append(nested, f)
+			}
+			kind = fmt.Sprintf("[%s](#%s)", kind, strings.ReplaceAll(described[inner], ".", ""))
+		}
+		if f.required {
+			standard = "required"
+		} else if value := f.defaultText(section); value != "" {
+			standard = "`" + value + "`"
+		}
+		if f.live(live) {
+			changes = "live"
+		}
+		fmt.Fprintf(text, "| `%s` | %s | %s | %s | %s |\n", f.key, kind, standard, changes, strings.NewReplacer("|", `\|`, "*", `\*`).Replace(f.tag.Get("doc")))
+	}
+	if inherits {
+		text.WriteString("\nIt also takes the keys of [`defaults`](#defaults).\n")
+	}
+	for _, f := range nested {
+		writeSection(text, joinKey(key, f.key), f.tag.Get("doc"), sectionOf(f.kind), f.live(live), described)
+	}
+}
+
+func sectionHas(section, embedded reflect.Type) bool {
+	f, found := section.FieldByName(embedded.Name())
+	return found && f.Anonymous
+}
+
+func typeName(t reflect.Type, f field) string {
+	switch t = pointee(t); t {
+	case reflect.TypeFor[Size]():
+		return "size" + f.bounds()
+	case reflect.TypeFor[time.Duration]():
+		return "duration" + f.bounds()
+	case reflect.TypeFor[Secret]():
+		return "secret"
+	case reflect.TypeFor[Path]():
+		return "path"
+	}
+	switch kind := t.Kind(); {
+	case kind == reflect.Struct:
+		return "section"
+	case isSectionList(t):
+		return "list"
+	case kind == reflect.Slice:
+		return "list of " + typeName(t.Elem(), f)
+	case kind == reflect.Map:
+		return "names with " + typeName(t.Elem(), f)
+	case kind == reflect.Bool:
+		return "boolean"
+	case len(f.enum()) > 0:
+		return "`" + strings.Join(f.enum(), "`, `") + "`"
+	case kind == reflect.String:
+		return "text"
+	}
+	return "number" + f.bounds()
+}
+
+func (f field) bounds() string {
+	switch least, most := f.tag.Get("min"), f.tag.Get("max"); {
+	case least != "" && most != "":
+		return ", " + least + " to " + most
+	case least != "":
+		return ", from " + least
+	case most != "":
+		return ", to " + most
+	}
+	return ""
+}
