@@ -1,0 +1,75 @@
+package waggle.jms;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+
+import jakarta.jms.MessageConsumer;
+import jakarta.jms.Queue;
+import jakarta.jms.Topic;
+import org.apache.qpid.jms.JmsQueue;
+import org.apache.qpid.jms.JmsTopic;
+import waggle.support.BrokerTest;
+import waggle.support.Clause;
+
+/** The address forms of other brokers. Names are the provider's business under 6.2.3. */
+class AddressesTest extends BrokerTest {
+  @Clause("6.2.3; wildcards")
+  void starIsOneWordAndHashIsAny() throws Exception {
+    String root = unique();
+    MessageConsumer star = consumer(new JmsTopic(root + ".*.price"));
+    MessageConsumer hash = consumer(new JmsTopic(root + ".#"));
+    send(new JmsTopic(root + ".wax.raw.price"), "deep");
+    expect(hash, "deep");
+    Topic topic = new JmsTopic(root + ".wax.price");
+    send(topic, "fits");
+    assertEquals(topic, expect(star, "fits").getJMSDestination());
+    expectOnly(hash, "fits");
+  }
+
+  @Clause("6.2.3; ActiveMQ Classic's wildcard")
+  void angleBracketIsTheRest() throws Exception {
+    String root = unique();
+    MessageConsumer rest = consumer(new JmsTopic(root + ".>"));
+    send(new JmsTopic(root), "too short");
+    send(new JmsTopic(root + ".wax.price"), "fits");
+    assertEquals("fits", body(rest.receive(PATIENCE_MILLIS)));
+  }
+
+  @Clause("6.2.3")
+  void queueAndTopicOfOneNameAreSeparate() throws Exception {
+    String name = unique();
+    MessageConsumer subscriber = consumer(new JmsTopic(name));
+    MessageConsumer consumer = consumer(new JmsQueue(name));
+    send(new JmsQueue(name), "for the queue");
+    send(new JmsTopic(name), "for the topic");
+    expectOnly(subscriber, "for the topic");
+    expectOnly(consumer, "for the queue");
+  }
+
+  @Clause("6.2.3; prefixes of STOMP, RabbitMQ and ActiveMQ Classic")
+  void prefixesNameTheSameQueue() throws Exception {
+    Queue queue = queue();
+    String[] prefixes = {"/queue/", "/queues/", "/amq/queue/", "queue://"};
+    for (String prefix : prefixes) {
+      send(new JmsQueue(prefix + queue.getQueueName()), prefix);
+    }
+    expectOnly(consumer(queue), prefixes);
+  }
+
+  @Clause("6.2.3; Artemis's address::queue")
+  void qualifiedNameOfAQueue() throws Exception {
+    Queue queue = queue();
+    Queue qualified = new JmsQueue(queue.getQueueName() + "::" + queue.getQueueName());
+    send(queue, "a");
+    send(qualified, "b");
+    expectOnly(consumer(qualified), "a", "b");
+  }
+
+  @Clause("6.2.3; Artemis's address::queue")
+  void qualifiedNameOfASubscription() throws Exception {
+    Topic topic = topic();
+    Topic member = new JmsTopic(topic.getTopicName() + "::" + unique());
+    consumer(member).close();
+    send(topic, "kept");
+    expectOnly(consumer(member), "kept");
+  }
+}

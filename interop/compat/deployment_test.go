@@ -1,0 +1,136 @@
+//go:build interop
+
+package compat
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/wagglemq/waggle/interop/broker"
+	"github.com/wagglemq/waggle/interop/peers"
+)
+
+// An endpoint is where one node takes AMQP and STOMP, each as HOST:PORT.
+type endpoint struct{ amqp, stomp string }
+
+// A deployment is the broker under test.
+type deployment struct {
+	producers, consumers endpoint
+	api                  string // empty unless the test started Waggle
+	crash                func() // kill -9 and start again; nil for a broker that the test did not start
+	documented           bool   // its results belong in the documentation's table
+	artemis              bool
+}
+
+// deploy starts what $BROKER asks for: nothing for one Waggle node, "cluster",
+// "artemis", or the URL of a running broker. $CONSUMER_BROKER may add another
+// node's URL to the latter.
+func deploy(t *testing.T) *deployment {
+	switch choice := os.Getenv("BROKER"); choice {
+	case "":
+		d := deployWaggle(t, [][]string{nil})
+		d.documented = true
+		return d
+	case "cluster":
+		return deployWaggle(t, clusterFlags(t, 3))
+	case "artemis":
+		return deployArtemis(t)
+	default:
+		d := &deployment{producers: running(t, choice), consumers: running(t, choice)}
+		if other := os.Getenv("CONSUMER_BROKER"); other != "" {
+			d.consumers = running(t, other)
+		}
+		return d
+	}
+}
+
+func running(t *testing.T, url string) endpoint {
+	address, ok := strings.CutPrefix(url, "amqp://")
+	if !ok {
+		t.Fatalf("%q is not a broker: use cluster, artemis or amqp://HOST:PORT", url)
+	}
+	return endpoint{address, address}
+}
+
+func clusterFlags(t *testing.T, size int) [][]string {
+	flags := make([][]string, size)
+	shared := []string{"--expect", fmt.Sprint(size), "--cluster-secret", "only for this test on loopback"}
+	for i := range flags {
+		gossip := broker.FreeAddress(t)
+		flags[i] = []string{"--node", fmt.Sprintf("node%d", i+1), "--cluster", gossip}
+		shared = append(shared, "--join", gossip)
+	}
+	for i := range flags {
+		flags[i] = append(flags[i], shared...)
+	}
+	return flags
+}
+
+// deployWaggle starts a node for each set of flags. Producers get the first, and consumers the last.
+func deployWaggle(t *testing.T, flags [][]string) *deployment {
+	var nodes []*broker.Broker
+	for _, args := range flags {
+		nodes = append(nodes, broker.Launch(t, broker.Options{Config: readFile(t, "testdata/waggle.yaml"), Args: args}))
+	}
+	awaitReady(t, nodes)
+	first, last := nodes[0], nodes[len(nodes)-1]
+	return &deployment{
+		producers: endpoint{first.Addr, first.Addr},
+		consumers: endpoint{last.Addr, last.Addr},
+		api:       "http://" + first.HTTP,
+		crash: func() {
+			for _, node := range nodes {
+				node.Kill()
+			}
+			for _, node := range nodes {
+				node.Relaunch()
+			}
+			awaitReady(t, nodes)
+		},
+	}
+}
+
+func awaitReady(t *testing.T, nodes []*broker.Broker) {
+	client := http.Client{Timeout: patience}
+	deadline := time.Now().Add(time.Minute)
+	for _, node := range nodes {
+		node.WaitReady()
+		for {
+			response, err := client.Get("http://" + node.HTTP + "/readyz")
+			if err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
+				break
+			}
+			if time.Now().After(deadline) {
+				t.Fatalf("the node at %s did not get ready", node.HTTP)
+			}
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
+}
+
+func deployArtemis(t *testing.T) *deployment {
+	properties := strings.Split(readFile(t, "testdata/artemis.properties"), "\n")
+	b, err := peers.StartArtemis(t.Context(), peers.ArtemisOptions{Properties: properties})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(b.Stop)
+	at := endpoint{b.AMQP, b.STOMP}
+	return &deployment{producers: at, consumers: at, artemis: true, crash: func() {
+		if err := b.Restart(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}}
+}
+
+func readFile(t *testing.T, path string) string {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}

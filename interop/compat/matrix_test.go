@@ -1,0 +1,149 @@
+//go:build interop
+
+package compat
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+const (
+	compatibilityPage = root + "/docs/compatibility.md"
+	tableStart        = "<!-- make interop writes from here -->\n"
+	tableEnd          = "<!-- to here -->\n"
+)
+
+// A verdict is how one pair of clients did over all scenarios.
+type verdict struct {
+	mu     sync.Mutex
+	ran    int
+	failed []string
+	limits map[string]string // texts by mark
+}
+
+func TestMatrix(t *testing.T) {
+	d := deploy(t)
+	verdicts := map[[2]string]*verdict{}
+	t.Cleanup(func() {
+		if d.documented {
+			writeTable(t, verdicts)
+		}
+	})
+	for _, producer := range clients {
+		for _, consumer := range clients {
+			v := &verdict{limits: map[string]string{}}
+			verdicts[[2]string{producer.name, consumer.name}] = v
+			c := cell{side{producer, d.producers}, side{consumer, d.consumers}, v.note}
+			for _, scenario := range scenarios {
+				t.Run(fmt.Sprintf("%s/%s/%s", scenario.name, producer.name, consumer.name), func(t *testing.T) {
+					t.Parallel()
+					t.Cleanup(func() { v.record(scenario.name, t.Failed()) })
+					scenario.run(t, c)
+				})
+			}
+		}
+	}
+}
+
+func (v *verdict) note(l limit) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.limits[l.mark] = l.text
+}
+
+func (v *verdict) record(scenario string, failed bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.ran++
+	if failed {
+		v.failed = append(v.failed, scenario)
+	}
+}
+
+func (v *verdict) String() string {
+	switch {
+	case len(v.failed) > 0:
+		return "**fails** " + strings.Join(slices.Sorted(slices.Values(v.failed)), ", ")
+	case len(v.limits) > 0:
+		return "pass (" + strings.Join(slices.Sorted(maps.Keys(v.limits)), ", ") + ")"
+	}
+	return "pass"
+}
+
+// writeTable leaves the page alone after a run of only some cells.
+func writeTable(t *testing.T, verdicts map[[2]string]*verdict) {
+	var table strings.Builder
+	table.WriteString("\n| producer ↓ consumer → |")
+	for _, consumer := range clients {
+		fmt.Fprintf(&table, " %s |", consumer.name)
+	}
+	table.WriteString("\n|---|" + strings.Repeat("---|", len(clients)))
+	limits := map[string]string{}
+	for _, producer := range clients {
+		fmt.Fprintf(&table, "\n| **%s** |", producer.name)
+		for _, consumer := range clients {
+			v := verdicts[[2]string{producer.name, consumer.name}]
+			if v.ran < len(scenarios) {
+				return
+			}
+			fmt.Fprintf(&table, " %s |", v)
+			maps.Copy(limits, v.limits)
+		}
+	}
+	table.WriteString("\n\nA letter names what a client itself cannot do:\n\n")
+	for _, mark := range slices.Sorted(maps.Keys(limits)) {
+		fmt.Fprintf(&table, "- **%s** %s\n", mark, limits[mark])
+	}
+	table.WriteString("\nEach cell stands for all of these scenarios:\n\n| scenario | what it checks |\n|---|---|\n")
+	for _, scenario := range scenarios {
+		fmt.Fprintf(&table, "| %s | %s |\n", scenario.name, scenario.checks)
+	}
+
+	before, rest, started := strings.Cut(readFile(t, compatibilityPage), tableStart)
+	_, after, ended := strings.Cut(rest, tableEnd)
+	if !started || !ended {
+		t.Fatalf("%s has lost the lines %q and %q", compatibilityPage, tableStart, tableEnd)
+	}
+	if err := os.WriteFile(compatibilityPage, []byte(before+tableStart+table.String()+"\n"+tableEnd+after), 0o644); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestMapsAndListsReachSTOMPAsJSON(t *testing.T) {
+	d := deploy(t)
+	bodies := map[string]string{"map": `{"name":"蜂 \"q\"","cells":6,"full":true,"ratio":2.5}`, "list": `["wax",-1,false,0.5]`}
+	for _, consumer := range []client{stompPy, stompJS} {
+		for kind, body := range bodies {
+			t.Run(kind+"/"+consumer.name, func(t *testing.T) {
+				queue, sent := newAddress("queue"), text(body)
+				sent.Kind = kind
+				side{qpidJMS, d.producers}.open(t).send(queue, sent)
+				received := side{consumer, d.consumers}.open(t).subscribe(queue, "").next()
+				var got, want any
+				_ = json.Unmarshal([]byte(body), &want)
+				if err := json.Unmarshal([]byte(received.Body), &got); err != nil || !reflect.DeepEqual(got, want) {
+					t.Errorf("received %s (%v), want %s", received.Body, err, body)
+				}
+				if contentType := received.Properties["content-type"].Value; !strings.HasPrefix(contentType, "application/json") {
+					t.Errorf("content-type is %q, want JSON", contentType)
+				}
+			})
+		}
+	}
+}
+
+// Qpid JMS has no XA, so Proton asks.
+func TestDistributedTransactionIsRefused(t *testing.T) {
+	p := side{proton, deploy(t).producers}.open(t)
+	_, err := p.try(request{Op: "begin_distributed"})
+	if err == nil || !strings.Contains(err.Error(), "amqp:not-implemented") || !strings.Contains(err.Error(), "XA") {
+		t.Errorf("a declare with a global id gave %v, want a refusal that names XA", err)
+	}
+}
