@@ -110,7 +110,7 @@ func (in *inbound) onTransfer(t *frame.Transfer, payload []byte) {
 		return
 	}
 	if in.credit == 0 {
-		in.fail(frame.Errorf(frame.TransferLimitExceeded, "a message came without link credit: wait for a flow"))
+		in.violate(t, frame.Errorf(frame.TransferLimitExceeded, "a message came without link credit: wait for a flow"))
 		return
 	}
 	if !t.Aborted && (!t.DeliveryID.Set || t.Tag == nil || !t.Format.Set) {

@@ -65,7 +65,9 @@ func (s *session) onAttach(request *frame.Attach) {
 	if refusal == nil && l.outbound != nil && l.outbound.subscribes() {
 		when = afterDisk
 	}
+	c.unconfirmedBytes += len(encoded)
 	s.reply(when, func() {
+		c.unconfirmedBytes -= len(encoded)
 		c.out, l.announced = append(c.out, encoded...), true
 		switch {
 		case l.closing:

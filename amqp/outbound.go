@@ -128,6 +128,8 @@ func (o *outbound) takeTurn() bool {
 	switch {
 	case o.closing:
 		return false
+	case o.news && o.batch == nil && s.peerWindow == 0:
+		return o.takeTurn() // no turn comes until the window opens, and the news may need none
 	case o.draining && !blocked && (o.credit == 0 || o.drained):
 		o.deliveryCount += o.credit
 		o.credit, o.draining, o.echo = 0, false, false
@@ -276,6 +278,9 @@ func (o *outbound) release(outcome engine.Outcome) {
 	if s.sending == o {
 		s.sending, s.earlyDisposition = nil, nil
 		s.conn.peer.Wake() // for the links that waited
+	}
+	if o.unsettled > 0 && outcome == engine.Fail {
+		s.revokedBefore = s.nextDelivery
 	}
 	for i := s.unsettled.head; o.unsettled > 0; i++ {
 		if entry := &s.unsettled.entries[i]; entry.link == o {

@@ -116,10 +116,11 @@ func (in *inbound) startSpool() *frame.Error {
 		return frame.Errorf(frame.ResourceLimitExceeded, "the sections before the body are over the limit of %d bytes: move data into the body", engine.SpoolThreshold)
 	}
 	// Parsing the head alone finds the durable flag; submit judges the whole.
-	if c.message.Parse(p.data[:keep], nil) != nil {
-		c.message.Durable = false
-	}
+	_ = c.message.Parse(p.data[:keep], nil)
 	p.spool = c.client.Spool(c.message.Durable)
+	// With the body's first bytes in memory, its kind can be told without the disk.
+	const bodyStart = 256
+	keep = min(keep+bodyStart, len(p.data))
 	_, err := p.spool.Write(p.data[keep:])
 	c.partialBytes -= len(p.data) - keep
 	p.data, c.assembly = bytes.Clone(p.data[:keep]), p.data[:0]

@@ -30,6 +30,8 @@ type session struct {
 
 	nextDelivery int64 // its low half is the delivery id
 	unsettled    unsettled
+	// revokedBefore is nextDelivery as of the last time that a link failed with deliveries unsettled.
+	revokedBefore int64
 
 	ready  fifo[*outbound]
 	queued bool // in conn.ready
@@ -87,7 +89,7 @@ func (c *conn) onBegin(peerChannel uint16, fields []byte) error {
 func (c *conn) handleMax() uint32 { return uint32(c.Limits.Links + refusedLinkSlack - 1) }
 
 func (s *session) onPerformative(code frame.Code, fields []byte) (err error) {
-	if s.closing && code != frame.CodeEnd {
+	if s.closing && code != frame.CodeEnd && code != frame.CodeTransfer {
 		return nil // section 2.5.4: discard until the client's end
 	}
 	switch code {
@@ -144,9 +146,21 @@ func (s *session) handleInRange(handle uint32) bool {
 }
 
 func (s *session) onTransfer(t *frame.Transfer, payload []byte) {
+	if in := s.admitTransfer(t); in != nil {
+		in.onTransfer(t, payload)
+	} else if t.State.Transactional() {
+		s.conn.findTransaction(t.State.TxnID).doom(frame.Errorf(frame.TransactionRollback, "one of its messages was sent on a link that had closed"))
+	}
+}
+
+// admitTransfer returns nil if the transfer is to be dropped.
+func (s *session) admitTransfer(t *frame.Transfer) *inbound {
+	if s.closing {
+		return nil
+	}
 	if s.incomingWindow == 0 {
 		s.fail(frame.Errorf(frame.WindowViolation, "a transfer came beyond the session's window of %d frames: wait for a flow", s.conn.Limits.SessionWindow))
-		return
+		return nil
 	}
 	s.nextIncomingID++
 	s.incomingWindow--
@@ -160,8 +174,9 @@ func (s *session) onTransfer(t *frame.Transfer, payload []byte) {
 	case l.inbound == nil:
 		l.fail(frame.Errorf(frame.NotAllowed, "a transfer came on a link on which the client is the receiver"))
 	default:
-		l.inbound.onTransfer(t, payload)
+		return l.inbound
 	}
+	return nil
 }
 
 func (s *session) needsWindow() bool {

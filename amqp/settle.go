@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/wagglemq/waggle/amqp/frame"
 	"github.com/wagglemq/waggle/engine"
@@ -60,6 +61,9 @@ func (s *session) onDisposition(d *frame.Disposition) {
 		tx = c.findTransaction(d.State.TxnID)
 	}
 	entries := s.unsettled.between(first, last)
+	if tx != nil && first < s.revokedBefore && !allHeld(entries, first, last) {
+		tx.doom(frame.Errorf(frame.TransactionRollback, "the broker had closed a consumer and taken back a message that the transaction acknowledges"))
+	}
 	for i := range entries {
 		entry := &entries[i]
 		switch {
@@ -82,6 +86,10 @@ func (s *session) onDisposition(d *frame.Disposition) {
 		}
 		s.settle(entry, outcome, d.Settled, tx)
 	}
+}
+
+func allHeld(entries []held, first, last int64) bool {
+	return int64(len(entries)) > last-first && !slices.ContainsFunc(entries, func(entry held) bool { return entry.link == nil })
 }
 
 // postpone keeps the outcome of a delivery that is still being written, whose
