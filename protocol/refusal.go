@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/wagglemq/waggle/protocol/codec"
 )
 
 // refusal is why a connection never reaches an adapter.
@@ -62,16 +64,17 @@ func (r *refuser) Receive(data []byte, _ time.Time) {
 				return
 			}
 			r.inSASL = false
-			r.reply = appendAMQPFrame(r.reply, saslFrame, described(0x44, "\x50\x00")) // sasl-outcome: ok
+			r.sendFrame(saslFrame, codeSASLOutcome, uint8(0)) // ok
 		case len(r.received) > maxRefusedBytes || !strings.HasPrefix(string(r.received), saslHeader):
 			r.closeAMQP()
 		default:
 			r.inSASL = true
-			mechanisms := "\xe0\x12\x02\xa3\x09ANONYMOUS\x05PLAIN"
+			mechanisms := []codec.Symbol{"ANONYMOUS", "PLAIN"}
 			if r.insecure {
-				mechanisms = symbol("ANONYMOUS")
+				mechanisms = mechanisms[:1]
 			}
-			r.reply = appendAMQPFrame(append(r.reply, saslHeader...), saslFrame, described(0x40, mechanisms))
+			r.reply = append(r.reply, saslHeader...)
+			r.sendFrame(saslFrame, codeSASLMechanisms, mechanisms)
 		}
 		r.received = r.received[max(size, len(amqpHeader)):]
 	}
@@ -83,11 +86,10 @@ func (r *refuser) closeAMQP() {
 		condition = "amqp:resource-limit-exceeded"
 	}
 	// The property tells Qpid JMS to wait for the close frame's reason.
-	const null, yes = "\x40", "\x41"
-	properties := compound(0xd1, symbol("amqp:connection-establishment-failed"), yes)
-	open := described(0x10, text("waggle"), null, null, null, null, null, null, null, null, properties)
-	r.reply = appendAMQPFrame(append(r.reply, amqpHeader...), amqpFrame, open)
-	r.reply = appendAMQPFrame(r.reply, amqpFrame, described(0x18, described(0x1d, symbol(condition), text(r.text))))
+	properties := map[codec.Symbol]any{"amqp:connection-establishment-failed": true}
+	r.reply = append(r.reply, amqpHeader...)
+	r.sendFrame(amqpFrame, codeOpen, "waggle", nil, nil, nil, nil, nil, nil, nil, nil, properties)
+	r.sendFrame(amqpFrame, codeClose, codec.Described{Descriptor: codeError, Value: []any{codec.Symbol(condition), r.text}})
 	r.done = true
 }
 
@@ -106,25 +108,16 @@ func (r *refuser) Status() Status     { return Status{Deadline: r.deadline, Done
 func (r *refuser) Shutdown(time.Time) { r.done = true }
 func (r *refuser) Close()             {}
 
-const amqpFrame, saslFrame = 0, 1
+// The frame types and descriptors that a refusal needs.
+const (
+	amqpFrame, saslFrame = 0, 1
 
-func appendAMQPFrame(dst []byte, frameType byte, body string) []byte {
-	dst = binary.BigEndian.AppendUint32(dst, uint32(8+len(body)))
-	return append(append(dst, 2, frameType, 0, 0), body...)
-}
+	codeOpen, codeClose, codeError      uint64 = 0x10, 0x18, 0x1d
+	codeSASLMechanisms, codeSASLOutcome uint64 = 0x40, 0x44
+)
 
-func symbol(s string) string { return "\xa3" + string([]byte{byte(len(s))}) + s }
-
-func text(s string) string {
-	return string(binary.BigEndian.AppendUint32([]byte{0xb1}, uint32(len(s)))) + s
-}
-
-func described(code byte, fields ...string) string {
-	return string([]byte{0, 0x53, code}) + compound(0xd0, fields...)
-}
-
-func compound(format byte, items ...string) string {
-	body := strings.Join(items, "")
-	head := binary.BigEndian.AppendUint32([]byte{format}, uint32(4+len(body)))
-	return string(binary.BigEndian.AppendUint32(head, uint32(len(items)))) + body
+func (r *refuser) sendFrame(frameType byte, code uint64, fields ...any) {
+	body := codec.Append(nil, codec.Described{Descriptor: code, Value: fields})
+	r.reply = binary.BigEndian.AppendUint32(r.reply, uint32(8+len(body)))
+	r.reply = append(append(r.reply, 2, frameType, 0, 0), body...)
 }
