@@ -20,7 +20,7 @@ type rules struct {
 	byCertificate map[string]*user
 	roles         map[string][]grant
 	issuer        *issuer // nil without oidc
-	passwords     bool    // some user has one
+	scram         bool    // some user has a password, and all such can pass SCRAM
 	// empty says that nothing could check a login, and open that the broker may run so.
 	empty, open bool
 }
@@ -69,12 +69,17 @@ func (s *Service) compile(c *config.Config, issuer *issuer, stored map[string]us
 			r.roles[role.Name] = append(r.roles[role.Name], compileGrant(g))
 		}
 	}
+	imported := false
 	add := func(u *user, plain, encoded string) {
 		if r.users[u.name] != nil {
 			return // the file's user hides the stored one
 		}
 		r.users[u.name], u.secret = u, s.secretOf(u.name, plain, encoded)
-		r.passwords = r.passwords || u.secret != nil
+		if u.secret != nil {
+			hash := u.secret.hash.Load()
+			imported = imported || hash != nil && !hash.ServesSCRAM()
+			r.scram = !imported
+		}
 		if u.certificate != "" && r.byCertificate[u.certificate] == nil {
 			r.byCertificate[u.certificate] = u
 		}

@@ -33,7 +33,7 @@ func (s *Service) Mechanisms(c engine.Credentials) []string {
 	if certified {
 		offered = append(offered, external)
 	}
-	if r.passwords && !custom { // a custom authenticator must see the password
+	if r.scram && !custom { // a custom authenticator must see the password
 		offered = append(offered, scramSHA512, scramSHA256)
 	}
 	offered = append(offered, plain)
@@ -138,8 +138,8 @@ func newSCRAM(s *Service, mechanism string, c engine.Credentials) *scramExchange
 		}
 		x.secret = u.secret
 		switch hash := s.hashOf(u, c.Remote); {
-		case hash == nil:
-			return scram.StoredCredentials{}, errStopping()
+		case hash == nil || !hash.ServesSCRAM():
+			return scram.StoredCredentials{}, errWrongLogin()
 		case mechanism == scramSHA512:
 			return hash.SHA512, nil
 		default:

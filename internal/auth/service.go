@@ -188,5 +188,3 @@ func (s *Service) fingerprint(purpose, text string) []byte {
 	mac.Write([]byte(purpose + "\x00" + text))
 	return mac.Sum(nil)
 }
-
-func errStopping() error { return engine.Errorf(engine.Unavailable, "the broker is stopping") }

@@ -4,16 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/Azure/go-amqp"
-	"github.com/gorilla/websocket"
-	"golang.org/x/term"
 
 	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/human"
@@ -54,7 +49,7 @@ func dialAMQP(ctx context.Context, flags *global.Flags) (*amqp.Conn, *amqp.Sessi
 		conn, err = amqp.Dial(ctx, remote.URL.String(), options)
 	case "http", "https", "ws", "wss":
 		var stream net.Conn
-		if stream, err = dialWebSocket(ctx, remote); err == nil {
+		if stream, err = remote.DialWebSocket(ctx); err == nil {
 			conn, err = amqp.NewConn(ctx, stream, options)
 		}
 	default:
@@ -94,70 +89,4 @@ func plainError(err error) error {
 		return fmt.Errorf("the connection was lost: %w", err)
 	}
 	return err
-}
-
-func dialWebSocket(ctx context.Context, remote *global.Remote) (net.Conn, error) {
-	address := *remote.URL
-	if scheme, isHTTP := strings.CutPrefix(address.Scheme, "http"); isHTTP {
-		address.Scheme, address.Path = "ws"+scheme, address.Path+"/ws"
-	}
-	dialer := websocket.Dialer{Subprotocols: []string{"amqp"}, TLSClientConfig: remote.TLS, Proxy: http.ProxyFromEnvironment}
-	socket, response, err := dialer.DialContext(ctx, address.String(), nil)
-	if err != nil && response != nil {
-		reason, _ := io.ReadAll(response.Body)
-		return nil, fmt.Errorf("%s: %s", response.Status, human.Line(strings.TrimSpace(string(reason))))
-	} else if err != nil {
-		return nil, err
-	}
-	return &webSocketStream{Conn: socket.NetConn(), socket: socket}, nil
-}
-
-// webSocketStream reads and writes a WebSocket's messages as one run of bytes.
-type webSocketStream struct {
-	net.Conn
-	socket  *websocket.Conn
-	message io.Reader
-}
-
-func (s *webSocketStream) Read(p []byte) (n int, err error) {
-	for n == 0 && err == nil {
-		if s.message == nil {
-			_, s.message, err = s.socket.NextReader()
-		} else if n, err = s.message.Read(p); errors.Is(err, io.EOF) {
-			s.message, err = nil, nil
-		}
-	}
-	return n, err
-}
-
-func (s *webSocketStream) Write(p []byte) (int, error) {
-	if err := s.socket.WriteMessage(websocket.BinaryMessage, p); err != nil {
-		return 0, err
-	}
-	return len(p), nil
-}
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-var errInterrupted = errors.New("interrupted")
-
-// interruptible waits for work that cannot be cancelled, such as a read of
-// standard input. After an interrupt the work is left to end with the process.
-func interruptible[T any](ctx context.Context, work func() (T, error)) (T, error) {
-	var result, nothing T
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		result, err = work()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return result, err
-	case <-ctx.Done():
-		return nothing, errInterrupted
-	}
 }

@@ -5,10 +5,13 @@ package password
 
 import (
 	"crypto/hmac"
+	"crypto/pbkdf2"
 	"crypto/rand"
+	"crypto/sha1"
 	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,7 +35,12 @@ const (
 // Hash is a salted hash of one password.
 type Hash struct {
 	SHA256, SHA512 scram.StoredCredentials
+	// imported is set instead for a hash from Artemis: a PBKDF2-SHA1 key with its factors.
+	imported *scram.StoredCredentials
 }
+
+// ServesSCRAM reports whether the hash holds SCRAM keys. An imported one does not.
+func (h Hash) ServesSCRAM() bool { return h.imported == nil }
 
 // New hashes a password with a fresh salt.
 func New(password string) Hash {
@@ -44,7 +52,7 @@ func New(password string) Hash {
 // Derive hashes a password with the given salt.
 func Derive(password string, salt []byte) Hash {
 	factors := scram.KeyFactors{Salt: string(salt), Iters: Iterations}
-	return Hash{derive(scram.SHA256, password, factors), derive(scram.SHA512, password, factors)}
+	return Hash{SHA256: derive(scram.SHA256, password, factors), SHA512: derive(scram.SHA512, password, factors)}
 }
 
 func derive(digest scram.HashGeneratorFcn, password string, factors scram.KeyFactors) scram.StoredCredentials {
@@ -62,6 +70,10 @@ func derive(digest scram.HashGeneratorFcn, password string, factors scram.KeyFac
 
 // Verify reports whether password is the one that was hashed. It is slow on purpose.
 func (h Hash) Verify(password string) bool {
+	if old := h.imported; old != nil {
+		key, err := pbkdf2.Key(sha1.New, password, []byte(old.Salt), old.Iters, len(old.StoredKey))
+		return err == nil && hmac.Equal(key, old.StoredKey)
+	}
 	return hmac.Equal(derive(scram.SHA256, password, h.SHA256.KeyFactors).StoredKey, h.SHA256.StoredKey)
 }
 
@@ -71,10 +83,19 @@ func (h Hash) Encode() string {
 	return fmt.Sprintf("%s:%d:%s", scheme, h.SHA256.Iters, base64.RawURLEncoding.EncodeToString(packed))
 }
 
-// Parse reads an encoded hash. Its error does not repeat the text.
+// Parse reads an encoded hash, or pbkdf2-sha1:ITERATIONS:SALTHEX:KEYHEX. Its error does not repeat the text.
 func Parse(text string) (Hash, error) {
 	errForm := errors.New("this is not a whole Waggle password hash: make one with `waggle user add NAME --config FILE`")
 	parts := strings.Split(text, ":")
+	if len(parts) == 4 && parts[0] == "pbkdf2-sha1" {
+		iterations, _ := strconv.Atoi(parts[1])
+		salt, badSalt := hex.DecodeString(parts[2])
+		key, badKey := hex.DecodeString(parts[3])
+		if badSalt != nil || badKey != nil || iterations < 1 || iterations > maxIterations || len(key) < 16 || len(key) > 512 {
+			return Hash{}, errForm
+		}
+		return Hash{imported: &scram.StoredCredentials{KeyFactors: scram.KeyFactors{Salt: string(salt), Iters: iterations}, StoredKey: key}}, nil
+	}
 	if len(parts) != 3 || parts[0] != scheme {
 		return Hash{}, errForm
 	}

@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"golang.org/x/term"
+)
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// interruptible waits for work that cannot be cancelled, such as a read of
+// standard input. After an interrupt the work is left to end with the process.
+func interruptible[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var result, nothing T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return nothing, errInterrupted
+	}
+}
