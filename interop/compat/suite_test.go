@@ -11,26 +11,27 @@ import (
 	"time"
 )
 
-// A row of the page's table of differences starts with a test's name.
-var differenceRow = regexp.MustCompile("(?m)^\\| `(\\w+Test\\.\\w+)` \\|")
+// A row of the page's table of differences holds a test's name, then what
+// Waggle and Artemis do. "Sometimes" says that Artemis passes on some runs.
+var differenceRow = regexp.MustCompile("(?m)^\\| `(\\w+Test\\.\\w+)` \\|[^|]*\\| (Sometimes)?")
 
 // TestJMS runs the JUnit tests in interop/clients/java/src/waggle/jms. On
 // Artemis, exactly those that the documentation lists as differences must fail.
 func TestJMS(t *testing.T) {
 	d := deploy(t)
-	differences := map[string]bool{}
+	differences := map[string]bool{} // true for one that shows on every run
 	if d.artemis {
 		for _, row := range differenceRow.FindAllStringSubmatch(readFile(t, compatibilityPage), -1) {
-			differences[row[1]] = true
+			differences[row[1]] = row[2] == ""
 		}
 	}
 	for _, result := range runSuite(t, d, "waggle.jms") {
-		if !differences[result.Name] {
+		if always, listed := differences[result.Name]; !listed {
 			report(t, d, result)
-		} else if result.Status != "FAILED" {
+		} else if always && result.Status != "FAILED" {
 			t.Errorf("%s is listed as a difference, but Artemis does not fail it", result.Name)
-		} else {
-			t.Logf("%s differs, as documented: %s", result.Name, result.Detail)
+		} else if testing.Verbose() {
+			t.Logf("%s is a documented difference: %s %s", result.Name, result.Status, result.Detail)
 		}
 		delete(differences, result.Name)
 	}
