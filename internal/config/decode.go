@@ -82,6 +82,7 @@ func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.
 
 func (d *decoder) spend(node *yaml.Node) bool {
 	if d.values++; d.values == maxValues {
+		d.problems = nil // they would only repeat
 		d.errorf(node, "", "there are over %d values, counting those that aliases repeat", maxValues)
 	}
 	return d.values < maxValues
@@ -272,9 +273,13 @@ func (d *decoder) list(key string, node *yaml.Node, v reflect.Value, f field) {
 	}
 }
 
-// peek returns the text under a mapping's key, and reports no problems.
+// peek returns the text under a mapping's key, and leaves the mapping's problems to its real reading.
 func (d *decoder) peek(mapping *yaml.Node, key string) string {
-	defer func(problems Problems) { d.problems = problems }(d.problems)
+	defer func(problems Problems) {
+		if d.values < maxValues {
+			d.problems = problems
+		}
+	}(d.problems)
 	for _, entry := range d.pairs("", mapping, 0) {
 		if entry.name.Value == key {
 			return trim(follow(entry.value).Value)

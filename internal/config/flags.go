@@ -132,7 +132,8 @@ func (d *decoder) listen(c *Config, addresses *yaml.Node) {
 	for _, address := range addresses.Content {
 		key, acceptor := namer.next(address.Value), New[Acceptor]()
 		if i := slices.IndexFunc(declared, func(a Acceptor) bool { return a.Address == address.Value }); i >= 0 {
-			acceptor, declared = declared[i], slices.Delete(declared, i, i+1)
+			acceptor = declared[i]
+			declared = slices.Delete(declared, i, i+1)
 		}
 		acceptor.Address = address.Value
 		d.origins[key], d.origins[key+".address"] = origin{source: d.source}, origin{source: d.source}
