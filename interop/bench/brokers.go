@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wagglemq/waggle/interop/peers"
+)
+
+// broker is a product with its settings.
+type broker struct {
+	id     string
+	column string // in the table; brokers that share one show the better of them
+	jvm    bool
+	start  func(ctx context.Context, t *trial) (peers.Cluster, error)
+}
+
+// brokers are in the order in which they run.
+var brokers = []*broker{
+	{id: "artemis", column: "Artemis", jvm: true, start: startArtemis(20 * time.Microsecond)},
+	{id: "artemis-default", column: "Artemis", jvm: true, start: startArtemis(0)},
+	{id: "rabbitmq", column: "RabbitMQ", start: startRabbitMQ},
+	{id: "nats", column: "NATS", start: startNATS},
+	{id: "waggle", column: "Waggle", start: startWaggle},
+}
+
+func startArtemis(bufferTimeout time.Duration) func(context.Context, *trial) (peers.Cluster, error) {
+	return func(ctx context.Context, t *trial) (peers.Cluster, error) {
+		return peers.StartArtemisCluster(ctx, t.nodes(), peers.ArtemisOptions{Dir: t.dir, Queues: t.queues(), BufferTimeout: bufferTimeout})
+	}
+}
+
+func startRabbitMQ(ctx context.Context, t *trial) (peers.Cluster, error) {
+	o := peers.RabbitMQOptions{Dir: t.dir, ClassicQueues: t.queues()}
+	if t.row.options().Durable {
+		o = peers.RabbitMQOptions{Dir: t.dir, QuorumQueues: t.queues()} // No other kind syncs before it confirms.
+	}
+	return peers.StartRabbitMQCluster(ctx, t.nodes(), o)
+}
+
+func startNATS(ctx context.Context, t *trial) (peers.Cluster, error) {
+	node, err := peers.StartNATS(ctx, t.dir)
+	return peers.Cluster{node}, err
+}
+
+func startWaggle(ctx context.Context, t *trial) (peers.Cluster, error) {
+	help, err := exec.CommandContext(ctx, t.waggle, "serve", "--help").Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s does not run, so build it with `make build`: %w", t.waggle, err)
+	}
+	if t.nodes() > 1 && !bytes.Contains(help, []byte("--cluster-secret")) {
+		return nil, notRun("this build of Waggle has no cluster flags")
+	}
+	version, err := exec.CommandContext(ctx, t.waggle, "version").Output()
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := peers.StartWaggleCluster(ctx, t.nodes(), peers.WaggleOptions{Binary: t.waggle, Dir: t.dir, Args: t.waggleArgs})
+	for _, node := range nodes {
+		node.Name = strings.Join(append([]string{strings.TrimSpace(string(version))}, t.waggleArgs...), " ")
+		if err == nil {
+			err = awaitReady(ctx, node)
+		}
+	}
+	if err != nil {
+		nodes.Stop()
+	}
+	return nodes, err
+}
+
+func awaitReady(ctx context.Context, node *peers.Broker) error {
+	client := http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	for ctx.Err() == nil && time.Since(node.Started) < time.Minute {
+		if response, err := client.Get("http://" + node.HTTP + "/readyz"); err == nil {
+			if response.Body.Close(); response.StatusCode == http.StatusOK {
+				return nil
+			}
+		}
+		time.Sleep(time.Millisecond + time.Since(node.Started)/100)
+	}
+	return fmt.Errorf("a node did not become ready:\n%s", node.LogTail())
+}
+
+// queues returns the queues that the row's load uses.
+func (t *trial) queues() (names []string) {
+	switch o := t.row.options(); {
+	case o.Topic:
+	case o.Destinations == 1:
+		names = []string{o.Address}
+	default:
+		for i := range o.Destinations {
+			names = append(names, o.Address+"-"+strconv.Itoa(i))
+		}
+	}
+	return names
+}
+
+// address spells a destination as the broker needs it.
+func (t *trial) address(name string, topic bool) string {
+	switch {
+	case t.broker.id != "rabbitmq" || topic:
+		return name
+	case t.row.scheme == "":
+		return "/queues/" + name
+	}
+	return "/amq/queue/" + name
+}
+
+func (t *trial) url(node *peers.Broker) string {
+	switch t.row.scheme {
+	case "stomp":
+		return "stomp://" + node.STOMP
+	case "ws":
+		return "ws://" + node.WebSocket + "/ws"
+	}
+	return "amqp://" + node.AMQP
+}

@@ -1,0 +1,220 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wagglemq/waggle/internal/human"
+)
+
+var columns = []string{"Waggle", "Artemis", "RabbitMQ", "NATS"}
+
+// verdict compares Waggle with one target.
+type verdict struct {
+	lead       float64 // times better than the rival; 0 without both figures
+	goal       string  // empty where the line only reports
+	judged     bool
+	met        bool
+	limitShare string
+}
+
+func (r *results) judge(w *row, t target) (v verdict) {
+	rivals := []string{"Artemis", "RabbitMQ"}
+	if t.times > 0 {
+		v.goal = fmt.Sprintf("%g×", t.times)
+	}
+	if t.rival != "" {
+		rivals = []string{columnOf(t.rival)}
+		v.goal += " " + rivals[0]
+	}
+	waggle, rival := r.best(w.id, t.metric, "Waggle"), r.best(w.id, w.targets[0].metric, rivals...)
+	if waggle == nil || t.metric == driverCPU {
+		return v
+	}
+	ours := waggle.median(t.metric)
+	limit, limitName := waggle.Machine.limit(w, t.metric)
+	if limit > 0 {
+		v.limitShare = fmt.Sprintf("%.0f%% of %s", 100*advantage(t.metric, ours, limit), limitName)
+	}
+	if rival != nil {
+		v.lead = advantage(t.metric, ours, rival.median(t.metric))
+	}
+	switch {
+	case t.bound != nil:
+		bound, meaning := t.bound(waggle)
+		v.goal, v.judged, v.met = number(bound)+": "+meaning, true, advantage(t.metric, ours, bound) >= 1
+	case t.times > 0 && rival != nil:
+		v.judged, v.met = true, v.lead >= t.times
+		if limit > 0 && t.times*rival.median(t.metric) > limit {
+			v.goal += ", beyond the limit, so " + number(0.8*limit)
+			v.met = v.met || ours >= 0.8*limit
+		}
+	}
+	return v
+}
+
+func (v verdict) outcome() string {
+	switch {
+	case !v.judged:
+		return ""
+	case v.met:
+		return "met"
+	}
+	return "**missed**"
+}
+
+// number shows three significant digits.
+func number(v float64) string {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'g', 3, 64), 64)
+	if rounded >= 100 {
+		return human.Number(int64(rounded))
+	}
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
+// figure shows a column's median and half the range of its rounds.
+func (r *results) figure(w *row, m *metric, column string) string {
+	c := r.best(w.id, w.targets[0].metric, column)
+	if c == nil {
+		if cells := r.in(w.id, column); len(cells) > 0 {
+			state, _, _ := strings.Cut(cells[0].Note, ":")
+			return state
+		}
+		return "-"
+	}
+	values, middle := c.values(m), c.median(m)
+	if len(values) == 1 || middle == 0 {
+		return number(middle)
+	}
+	return fmt.Sprintf("%s ±%.0f%%", number(middle), math.Ceil(50*(slices.Max(values)-slices.Min(values))/middle))
+}
+
+func (r *results) markdown() string {
+	table := [][]string{slices.Concat([]string{"workload", "measure"}, columns, []string{"lead", "target", "result", "share of the limit"})}
+	var notes, unmeasured []string
+	for _, w := range rows {
+		if len(r.in(w.id, columns...)) == 0 {
+			unmeasured = append(unmeasured, "`"+w.id+"`")
+			continue
+		}
+		title := w.title
+		for _, t := range w.targets {
+			v, line := r.judge(w, t), []string{title, t.metric.title}
+			for _, column := range columns {
+				line = append(line, r.figure(w, t.metric, column))
+			}
+			lead := ""
+			if v.lead > 0 {
+				lead = number(v.lead) + "×"
+			}
+			table, title = append(table, append(line, lead, v.goal, v.outcome(), v.limitShare)), ""
+		}
+		notes = append(notes, r.notes(w)...)
+	}
+	if len(unmeasured) > 0 {
+		notes = append(notes, "Not measured: "+strings.Join(unmeasured, ", ")+".")
+	}
+	return layOut(table) + "\n- " + strings.Join(append(notes, r.conditions()...), "\n- ") + "\n"
+}
+
+func (r *results) notes(w *row) (notes []string) {
+	add := func(format string, args ...any) {
+		if note := "`" + w.id + "`: " + fmt.Sprintf(format, args...); !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	for _, c := range r.in(w.id, columns...) {
+		if c.Note != "" {
+			add("%s %s.", c.Broker, c.Note)
+		}
+		if c.Settings.Scale != 1 && w.options().Backlog {
+			add("run at %g of the stated size.", c.Settings.Scale)
+		}
+	}
+	if c := r.best(w.id, w.targets[0].metric, "Artemis"); c != nil && c.Broker == "artemis-default" {
+		add("Artemis is shown with its default journal timeout.")
+	}
+	if c := r.best(w.id, cpu, "Waggle"); c != nil && w.targets[0].metric.moreIsBetter && c.median(driverCPU) > c.median(cpu) {
+		add("the driver uses more CPU than Waggle and holds its rate down, so go by CPU per message.")
+	}
+	return notes
+}
+
+// conditions describes each run that the cells come from.
+func (r *results) conditions() (lines []string) {
+	var versions []string
+	var runs []time.Time
+	for _, c := range r.Cells {
+		if c.Version != "" && !slices.Contains(versions, c.Version) {
+			versions = append(versions, c.Version)
+		}
+		if slices.ContainsFunc(runs, c.Run.Equal) {
+			continue
+		}
+		runs = append(runs, c.Run)
+		var measured []string
+		for _, other := range r.Cells {
+			if other.Run.Equal(c.Run) && !slices.Contains(measured, other.Row) {
+				measured = append(measured, other.Row)
+			}
+		}
+		m, s := c.Machine, c.Settings
+		lines = append(lines, fmt.Sprintf("Run of %s (%s): %s of %s after a warm-up of %s, on %s. "+
+			"Limits: fdatasync %s µs, synced writes %s MiB/s, loopback round trip %s µs, loopback copy %s MiB/s.",
+			c.Run.UTC().Format("2006-01-02 15:04 UTC"), strings.Join(measured, ", "), human.Count(s.Rounds, "round"), s.Round, s.Warmup, m.Hardware,
+			number(m.SyncMicros), number(m.DiskBytesPerSecond/(1<<20)), number(m.RoundTripMicros), number(m.LoopbackBytesPerSecond/(1<<20))))
+	}
+	if len(versions) > 0 {
+		lines = append(lines, "Versions: "+strings.Join(versions, "; ")+".")
+	}
+	return lines
+}
+
+// layOut makes a Markdown table that also reads well in a terminal.
+func layOut(table [][]string) string {
+	widths, rule := make([]int, len(table[0])), make([]string, len(table[0]))
+	for i := range widths {
+		for _, line := range table {
+			widths[i] = max(widths[i], len([]rune(line[i])))
+		}
+		rule[i] = strings.Repeat("-", widths[i])
+	}
+	var b strings.Builder
+	for _, line := range slices.Insert(table, 1, rule) {
+		for i, text := range line {
+			fmt.Fprintf(&b, "| %-*s ", widths[i], text)
+		}
+		b.WriteString("|\n")
+	}
+	return b.String()
+}
+
+// The table replaces what lies between these lines of performance.md.
+const (
+	beginMark = "<!-- begin: written by `make bench DOCS=1` -->\n"
+	endMark   = "<!-- end -->\n"
+)
+
+func (r *results) writeDocs(dir string) error {
+	path := filepath.Join(dir, "performance.md")
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	before, rest, begins := strings.Cut(string(page), beginMark)
+	_, after, ends := strings.Cut(rest, endMark)
+	if !begins || !ends {
+		return fmt.Errorf("%s lacks the lines %q and %q", path, beginMark, endMark)
+	}
+	if err := os.WriteFile(filepath.Join(dir, "performance.svg"), []byte(r.chart()), 0o644); err != nil {
+		return err
+	}
+	const image = "![Waggle's lead over the better peer on each workload, beside its target](performance.svg)\n\n"
+	return os.WriteFile(path, []byte(before+beginMark+image+r.markdown()+endMark+after), 0o644)
+}
