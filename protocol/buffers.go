@@ -5,8 +5,10 @@ import (
 	"sync/atomic"
 )
 
-// bufferSizes are the size classes, smallest first.
-var bufferSizes = [...]int{4 << 10, 32 << 10, OutputBatchBytes}
+// The size classes.
+const small, medium, large = 0, 1, 2
+
+var bufferSizes = [...]int{small: 4 << 10, medium: 32 << 10, large: OutputBatchBytes}
 
 // buffer is lent to a connection for one read or one write.
 type buffer struct {
@@ -26,17 +28,13 @@ type bufferPool struct {
 	classes     [len(bufferSizes)]sync.Pool
 }
 
-func (p *bufferPool) get() *buffer {
-	switch lent := p.lentBytes.Load(); {
-	case lent < p.budgetBytes/4:
-		return p.getClass(2)
-	case lent < p.budgetBytes:
-		return p.getClass(1)
+// get lends a buffer of the class or a smaller one.
+func (p *bufferPool) get(class int) *buffer {
+	if lent := p.lentBytes.Load(); lent >= p.budgetBytes {
+		class = small
+	} else if lent >= p.budgetBytes/4 {
+		class = min(class, medium)
 	}
-	return p.getClass(0)
-}
-
-func (p *bufferPool) getClass(class int) *buffer {
 	b, ok := p.classes[class].Get().(*buffer)
 	if !ok {
 		size := bufferSizes[class]

@@ -81,7 +81,7 @@ func (h *pipeHalf) awaitData() error {
 		case h.writer.closed:
 			return io.EOF
 		}
-		if h.data.Cap() > bufferSizes[0] {
+		if h.data.Cap() > bufferSizes[small] {
 			h.data = bytes.Buffer{} // an idle pipe holds little
 		}
 		h.changed.Wait()

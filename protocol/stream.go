@@ -15,10 +15,11 @@ type Stream struct {
 	tls    *tls.ConnectionState
 	pool   *bufferPool
 
-	unread []byte
-	lent   *buffer
-	own    []byte // for a net.Conn that cannot be waited on without a buffer
-	err    error
+	unread        []byte
+	lent          *buffer
+	own           []byte // for a net.Conn that cannot be waited on without a buffer
+	err           error
+	lastReadBytes int
 	// beforeRead is set once a machine runs, and blocks while it is paused.
 	beforeRead func()
 	poller     poller
@@ -47,6 +48,7 @@ func (s *Stream) Next() ([]byte, error) {
 		}
 		var data []byte
 		if data, s.err = s.read(); len(data) > 0 {
+			s.lastReadBytes = len(data)
 			return data, nil
 		}
 	}
@@ -62,7 +64,7 @@ func (s *Stream) read() ([]byte, error) {
 		into = s.borrow()
 	} else {
 		if s.own == nil {
-			s.own = make([]byte, bufferSizes[0])
+			s.own = make([]byte, bufferSizes[small])
 		}
 		into = s.own
 	}
@@ -71,11 +73,15 @@ func (s *Stream) read() ([]byte, error) {
 }
 
 func (s *Stream) borrow() []byte {
-	if s.beforeRead == nil {
-		s.lent = s.pool.getClass(0) // a stranger's first bytes are copied: take few
-	} else {
-		s.lent = s.pool.get()
+	class := small // a stranger's first bytes are copied: take few
+	if s.beforeRead != nil {
+		// Reads grow only under load. A crowd that starts large frames together
+		// can then be paused before each has taken a large read.
+		if class = medium; s.lastReadBytes >= bufferSizes[small] {
+			class = large
+		}
 	}
+	s.lent = s.pool.get(class)
 	return s.lent.bytes
 }
 

@@ -11,7 +11,7 @@ import (
 func (d *driver) produce() bool {
 	d.mu.Lock()
 	d.role.Store(roleTaken)
-	d.buffer = d.server.writeBuffers.get()
+	d.buffer = d.server.writeBuffers.get(large)
 	d.out = Output{
 		Bytes: d.buffer.bytes[:0], Ends: d.buffer.ends[:0], Limit: len(d.buffer.bytes),
 		Framed: d.framer != nil, Stalled: d.writeFailed,

@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/wagglemq/waggle/engine"
@@ -15,56 +16,106 @@ const (
 	maxReceiptBytes    = 4 << 20
 	// shrinkAfter is how long spare memory is kept for the next burst.
 	shrinkAfter = 2 * time.Second
+	// spoolBufferBytes is what an engine.Spool gathers before it stores a chunk.
+	spoolBufferBytes = 256 << 10
+
+	turnLength = 250 * time.Millisecond
+	turnRetry  = 10 * time.Millisecond
 )
 
-// tight reports whether half of the shared budget is gone. From then on bodies
-// go to the engine's spool early, and spare memory is given up at once.
-func (a *adapter) tight() bool { return a.bufferedBytes.Load() > a.BufferBytes/2 }
+// budget is the memory that all connections have for unfinished frames and
+// unread receipts. Once a quarter is gone, those in the middle of a large frame
+// read in turns, so that some finish before others grow. When all is gone, a
+// frame that grows is refused.
+type budget struct {
+	limitBytes int64
+	usedBytes  atomic.Int64
+	// turns holds when each ends, in Unix nanoseconds: a client that stops
+	// sending cannot keep one.
+	turns [8]atomic.Int64
+}
 
-func (m *machine) chooseBodyBuffer() {
-	switch {
-	case m.state != open:
-	case m.tight():
-		m.decoder.BodyBufferBytes = freeBufferBytes / 4
-	default:
-		m.decoder.BodyBufferBytes = engine.SpoolThreshold
+func (b *budget) tight() bool { return b.usedBytes.Load() > b.limitBytes/4 }
+
+// share is one connection's part of the budget.
+type share struct {
+	bytes    int64
+	shrinkAt time.Time
+	turn     *atomic.Int64
+	turnEnds int64
+	retryAt  time.Time // set while it waits for a turn
+}
+
+func (s *share) takeTurn(b *budget, now time.Time) bool {
+	if s.turnEnds > now.UnixNano() {
+		return true
+	}
+	for i := range b.turns {
+		turn, ends := &b.turns[i], now.Add(turnLength).UnixNano()
+		if old := turn.Load(); old <= now.UnixNano() && turn.CompareAndSwap(old, ends) {
+			s.turn, s.turnEnds = turn, ends
+			return true
+		}
+	}
+	return false
+}
+
+func (s *share) endTurn() {
+	if s.turn != nil {
+		s.turn.CompareAndSwap(s.turnEnds, 0)
+		s.turn, s.turnEnds = nil, 0
+	}
+}
+
+// awaitTurn decides whether the connection may read on.
+func (m *machine) awaitTurn() {
+	s := &m.share
+	s.retryAt = time.Time{}
+	if s.bytes == 0 || !m.decoder.InFrame() || !m.budget.tight() {
+		s.endTurn()
+	} else if !s.takeTurn(&m.budget, m.now) {
+		s.retryAt = m.now.Add(turnRetry)
 	}
 }
 
 func (m *machine) paused() bool {
 	owed := m.operations.owedBytes()
-	return m.blocked || m.operations.unfinishedBytes > maxUnfinishedBytes ||
-		owed > maxReceiptBytes || owed > freeBufferBytes/4 && m.tight()
+	return m.blocked || !m.share.retryAt.IsZero() || m.operations.unfinishedBytes > maxUnfinishedBytes ||
+		owed > maxReceiptBytes || owed > freeBufferBytes/4 && m.budget.tight()
 }
 
-// chargeBuffers settles this connection's account with the shared budget.
+// chargeBuffers settles the connection's account with the budget.
 func (m *machine) chargeBuffers() {
 	if m.state == done {
 		return
 	}
-	if !m.shrinkAt.IsZero() && !m.now.Before(m.shrinkAt) || m.bufferBytes() > freeBufferBytes && m.tight() {
+	s := &m.share
+	if !s.shrinkAt.IsZero() && !m.now.Before(s.shrinkAt) || m.bufferBytes() > freeBufferBytes && m.budget.tight() {
 		m.decoder.Shrink()
 		m.operations.shrink()
 		m.subscriptions.shrink()
-		m.shrinkAt = time.Time{}
-	} else if m.shrinkAt.IsZero() && (m.bufferBytes() > 1024 && !m.decoder.InFrame() || m.subscriptions.grown) {
-		m.shrinkAt = m.now.Add(shrinkAfter)
+		s.shrinkAt = time.Time{}
+	} else if s.shrinkAt.IsZero() && (m.bufferBytes() > 1024 && !m.decoder.InFrame() || m.subscriptions.grown) {
+		s.shrinkAt = m.now.Add(shrinkAfter)
 	}
-	charge := int64(max(m.bufferBytes()-freeBufferBytes, 0))
-	if charge == m.chargedBytes {
+	growth := int64(max(m.bufferBytes()-freeBufferBytes, 0)) - s.bytes
+	if growth == 0 {
 		return
 	}
-	grew := charge > m.chargedBytes
-	total := m.bufferedBytes.Add(charge - m.chargedBytes)
-	m.chargedBytes = charge
-	if grew && total > m.BufferBytes && m.decoder.BufferBytes() > freeBufferBytes && m.decoder.InHead() {
+	s.bytes += growth
+	if m.budget.usedBytes.Add(growth) > m.budget.limitBytes && growth > 0 && m.decoder.InFrame() {
 		m.beginClosing(engine.Errorf(engine.LimitExceeded,
-			"the broker's %d bytes for unfinished STOMP frames are in use: send smaller headers, or try again later", m.BufferBytes), nil, false)
+			"the broker's %d bytes for unfinished STOMP frames are in use: try again later, or raise its memory limit", m.budget.limitBytes),
+			m.decoder.Current().Get("receipt"), true)
 	}
 }
 
 func (m *machine) bufferBytes() int {
-	return m.decoder.BufferBytes() + m.operations.bufferBytes() + cap(m.backlog)
+	bytes := m.decoder.BufferBytes() + m.operations.bufferBytes() + cap(m.backlog)
+	if m.upload != nil {
+		bytes += int(min(m.upload.spool.Size(), spoolBufferBytes))
+	}
+	return bytes
 }
 
 // fifo is a queue that reuses its memory.

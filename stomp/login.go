@@ -94,7 +94,7 @@ func (m *machine) finishLogin() {
 	}
 	m.state, m.decoder.Version = open, l.version
 	m.beats.start(m.now)
-	m.chooseBodyBuffer()
+	m.decoder.BodyBufferBytes = engine.SpoolThreshold
 
 	f := frame.AppendCommand(nil, frame.Connected)
 	f = frame.AppendHeader(f, frame.V10, "version", l.version.String())

@@ -55,8 +55,7 @@ type machine struct {
 	batch         *batch    // taken from the engine and not yet written
 	download      *download // the message whose frame is half written
 
-	chargedBytes int64 // against Options.BufferBytes
-	shrinkAt     time.Time
+	share share
 }
 
 // errBlocked asks for the frame to be handled again after the download.
@@ -71,12 +70,13 @@ func (m *machine) Receive(data []byte, now time.Time) {
 func (m *machine) InputEnded(now time.Time) { m.now, m.inputEnded = now, true }
 
 func (m *machine) consume(data []byte) {
-	m.chooseBodyBuffer()
 	for len(data) > 0 && (m.state == open && !m.blocked || m.state == awaitingConnect) {
 		f, rest, err := m.nextFrame(data)
 		data = rest
 		if f != nil {
-			err = m.handle(f)
+			if err = m.handle(f); !f.More {
+				m.share.endTurn()
+			}
 		}
 		switch {
 		case err == nil:
@@ -92,6 +92,7 @@ func (m *machine) consume(data []byte) {
 	m.flush()
 	m.headers.list = nil
 	m.chargeBuffers()
+	m.awaitTurn()
 }
 
 func (m *machine) nextFrame(data []byte) (*frame.Frame, []byte, error) {
@@ -176,6 +177,9 @@ func (m *machine) advance() {
 	if m.state == loggingIn && m.login.finished.Load() {
 		m.finishLogin()
 	}
+	if !m.share.retryAt.IsZero() {
+		m.awaitTurn()
+	}
 	m.blocked = m.blocked && m.download != nil
 	if m.state == open && !m.blocked && len(m.backlog) > 0 {
 		data := m.backlog
@@ -228,7 +232,7 @@ func endFrame(out *protocol.Output) {
 func (m *machine) Status() protocol.Status {
 	switch m.state {
 	case open:
-		return protocol.Status{Deadline: earliest(m.beats.deadline(), m.shrinkAt), Paused: m.paused()}
+		return protocol.Status{Deadline: earliest(m.beats.deadline(), earliest(m.share.shrinkAt, m.share.retryAt)), Paused: m.paused()}
 	case done:
 		return protocol.Status{Done: true}
 	}
@@ -244,8 +248,8 @@ func (m *machine) Shutdown(now time.Time) {
 func (m *machine) Close() {
 	m.state = done
 	m.release()
-	m.bufferedBytes.Add(-m.chargedBytes)
-	m.chargedBytes = 0
+	m.share.endTurn()
+	m.budget.usedBytes.Add(-m.share.bytes)
 }
 
 // earliest treats the zero time as never.

@@ -11,7 +11,6 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/wagglemq/waggle/engine"
@@ -59,8 +58,8 @@ type Options struct {
 // adapter is what the connections share.
 type adapter struct {
 	Options
-	idSeed        maphash.Seed
-	bufferedBytes atomic.Int64
+	idSeed maphash.Seed
+	budget budget
 	// Memory that a connection needs only while it is busy.
 	inbounds, batches sync.Pool
 }
@@ -72,8 +71,8 @@ func New(o Options) protocol.NewMachine {
 	o.Prefetch = cmp.Or(o.Prefetch, 1000)
 	o.LoginTimeout = cmp.Or(o.LoginTimeout, time.Minute)
 	o.MaxBytesBeforeLogin = cmp.Or(o.MaxBytesBeforeLogin, 64<<10)
-	o.BufferBytes = cmp.Or(o.BufferBytes, 32<<20)
 	a := &adapter{Options: o, idSeed: maphash.MakeSeed()}
+	a.budget.limitBytes = cmp.Or(o.BufferBytes, 32<<20)
 	a.inbounds.New = func() any { return new(inbound) }
 	a.batches.New = func() any { return new(batch) }
 	return func(peer protocol.Peer, now time.Time) protocol.Machine {

@@ -110,7 +110,7 @@ func (m *machine) readPrefetch() (messages, bytes int64) {
 	case sized && bytes == 0:
 		messages = 1
 	case !counted && !sized:
-		messages = int64(m.Prefetch)
+		return int64(m.Prefetch), 0
 	case !counted || messages < 0:
 		messages = maxPrefetch
 	}

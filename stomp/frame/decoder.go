@@ -109,9 +109,6 @@ func (d *Decoder) Current() *Frame { return &d.frame }
 // InFrame reports whether the bytes so far end in the middle of a frame.
 func (d *Decoder) InFrame() bool { return d.state != betweenFrames }
 
-// InHead reports whether they end before a frame's body begins.
-func (d *Decoder) InHead() bool { return d.state == inHead }
-
 // BufferBytes returns how much memory the decoder holds.
 func (d *Decoder) BufferBytes() int {
 	const headerBytes = 48
