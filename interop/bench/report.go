@@ -51,7 +51,8 @@ func (r *results) judge(w *row, t target) (v verdict) {
 		v.goal, v.judged, v.met = number(bound)+": "+meaning, true, advantage(t.metric, ours, bound) >= 1
 	case t.times > 0 && rival != nil:
 		v.judged, v.met = true, v.lead >= t.times
-		if limit > 0 && t.times*rival.median(t.metric) > limit {
+		// A target beyond the machine gives way to 80% of the limit, but never to less than the rival did.
+		if theirs := rival.median(t.metric); limit > 0 && t.times*theirs > limit && theirs < 0.8*limit {
 			v.goal += ", beyond the limit, so " + number(0.8*limit)
 			v.met = v.met || ours >= 0.8*limit
 		}
