@@ -58,6 +58,37 @@ func extent(code byte, b []byte) (start, end int) {
 	return start, end
 }
 
+// simpleSizes gives the whole size of the fixed-width values that are valid
+// whatever their bytes, and sizedByNextByte for short strings and binaries.
+var simpleSizes = func() (sizes [256]uint8) {
+	for code := CodeNull; code < CodeBinary8; code++ {
+		if kinds[code] != KindInvalid && code != CodeBool {
+			sizes[code] = 1 + fixedWidths[code>>4]
+		}
+	}
+	sizes[CodeBinary8], sizes[CodeString8], sizes[CodeSymbol8] = sizedByNextByte, sizedByNextByte, sizedByNextByte
+	return sizes
+}()
+
+const sizedByNextByte = 0xff
+
+// SimpleSize returns the length of the value that starts b if it is a scalar or
+// a short string that needs no further check, and else 0. It is small enough to
+// inline, and nearly every field of a frame or a message is such a value.
+func SimpleSize(b []byte) int {
+	if len(b) == 0 {
+		return 0
+	}
+	n := int(simpleSizes[b[0]])
+	if n == sizedByNextByte && len(b) > 1 {
+		n = 2 + int(b[1])
+	}
+	if n > len(b) {
+		return 0
+	}
+	return n
+}
+
 // Size returns the length of the value that starts b without looking inside
 // lists, maps and arrays, or -1 if b does not start with a whole value.
 func Size(b []byte) int {
@@ -180,13 +211,8 @@ func (v *validator) items(count int, b []byte, depth int) error {
 		if len(b) == 0 {
 			return errCount
 		}
-		// Most items are scalars and strings, which need no recursion.
-		if code := b[0]; code < CodeList8 && code != CodeDescribed && code != CodeBool && kinds[code] != KindInvalid {
-			_, end := extent(code, b[1:])
-			if end < 0 {
-				return ErrTruncated
-			}
-			b = b[1+end:]
+		if n := SimpleSize(b); n > 0 {
+			b = b[n:]
 			continue
 		}
 		n, err := v.value(b, depth)

@@ -12,9 +12,11 @@ type Value []byte
 // Split cuts the first value from b without looking inside it. If b does not
 // start with a whole value, both results are empty.
 func Split(b []byte) (first Value, rest []byte) {
-	n := Size(b)
-	if n < 0 {
-		return nil, nil
+	n := SimpleSize(b)
+	if n == 0 {
+		if n = Size(b); n < 0 {
+			return nil, nil
+		}
 	}
 	return b[:n:n], b[n:]
 }

@@ -109,6 +109,9 @@ func checkMap(s section, value codec.Value) error {
 	if k := value.Kind(); k != codec.KindMap && k != codec.KindNull {
 		return fmt.Errorf("expected map, found %s", k)
 	}
+	if allSimple(value, func(i int, k codec.Kind) bool { return i%2 == 1 || k == codec.KindString || k == codec.KindSymbol }) {
+		return nil
+	}
 	if _, err := codec.Validate(value); err != nil {
 		return err
 	}
@@ -121,6 +124,21 @@ func checkMap(s section, value codec.Value) error {
 		}
 	}
 	return nil
+}
+
+// allSimple vouches in one pass for the usual list or map, whose items are
+// scalars and short strings of kinds that fit their places. False only means
+// that the full check has to decide.
+func allSimple(v codec.Value, fits func(i int, k codec.Kind) bool) bool {
+	items, count := v.Items()
+	for i := range count {
+		n := codec.SimpleSize(items)
+		if n == 0 || !fits(i, codec.KindOf(items[0])) {
+			return false
+		}
+		items = items[n:]
+	}
+	return count > 0 && len(items) == 0
 }
 
 func errSection(s section, err error) error {

@@ -54,20 +54,23 @@ var fieldTypes = [fieldCount]struct {
 	{"reply-to-group-id", "string", textKinds},
 }
 
+func fieldFits(f int, k codec.Kind) bool {
+	return k == codec.KindNull || f >= len(fieldTypes) || fieldTypes[f].kinds&(1<<k) != 0
+}
+
 func checkProperties(list codec.Value) error {
 	if k := list.Kind(); k != codec.KindList && k != codec.KindNull {
 		return fmt.Errorf("expected list, found %s", k)
+	}
+	if allSimple(list, fieldFits) {
+		return nil
 	}
 	if _, err := codec.Validate(list); err != nil {
 		return err
 	}
 	items, _ := list.Items()
-	for f := 0; f < len(fieldTypes) && len(items) > 0; f++ {
-		if items[0] == codec.CodeNull {
-			items = items[1:]
-			continue
-		}
-		if k := codec.KindOf(items[0]); fieldTypes[f].kinds&(1<<k) == 0 {
+	for f := 0; len(items) > 0; f++ {
+		if k := codec.KindOf(items[0]); !fieldFits(f, k) {
 			return fmt.Errorf("%s: expected %s, found %s", fieldTypes[f].name, fieldTypes[f].want, k)
 		}
 		_, items = codec.Split(items)
