@@ -33,7 +33,9 @@ func (s *Server) settingsRoutes() []Route {
 				return done, err
 			}},
 		{Method: "GET", Path: "/policies", Name: "policy.list", Summary: "List policies.", Response: policyList{},
-			Handle: func(*Call) (any, error) { return policyList{append([]config.PolicyInfo{}, s.Config.Policies()...)}, nil }},
+			Handle: func(*Call) (any, error) {
+				return policyList{append([]config.PolicyInfo{}, s.Config.Policies()...)}, nil
+			}},
 		{Method: "PUT", Path: "/policies/{match}", Name: "policy.put", Summary: "Create or replace the policy for a pattern. The body takes the keys of the configuration's defaults.",
 			Request: map[string]any{}, Response: api.Created{}, Handle: s.putPolicy},
 		{Method: "DELETE", Path: "/policies/{match}", Name: "policy.delete", Summary: "Delete a policy that was made through the API.",

@@ -1,0 +1,142 @@
+package operate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/admin/client"
+	"github.com/wagglemq/waggle/cluster/status"
+	"github.com/wagglemq/waggle/internal/human"
+)
+
+const (
+	drainPoll = 200 * time.Millisecond
+	// drainPatience is how long a drain is watched through a node that gives no answers.
+	drainPatience = 30 * time.Second
+)
+
+func (b Builder) cluster() *cobra.Command {
+	return Group("cluster", "Show the cluster, and take nodes out of it",
+		b.Command("status", "Show members, health and backlog, and how many more failures the data can take",
+			[]string{"waggle cluster status"}, func(r *Run) error { return Show(r, "/nodes", r.printCluster) }),
+		b.clusterDrain(),
+		Destructive(b.Command("remove NODE", "Retire a dead node\n\nIts shard lives on in its replicas. For a node that still runs, use drain.",
+			[]string{"waggle cluster remove node3"}, func(r *Run) error {
+				if err := r.Confirm("remove the node %q for good, so that it cannot return with its data", r.Args[0]); err != nil {
+					return err
+				}
+				return r.change(http.MethodDelete, client.Path("nodes", r.Args[0]), "Removed", "node")
+			})))
+}
+
+func (r *Run) printCluster(c status.Cluster) {
+	if c.ID != "" {
+		r.Say("Cluster %s, as %s sees it.", c.ID, c.Self)
+	}
+	r.paragraph("", c.Safety)
+	r.Say("")
+	t := NewTable("NODE STATE ZONE ADDRESS >BACKLOG >CONSUMERS >IDLE_CREDIT >MOVED_IN >MOVED_OUT LEADER REPLICAS")
+	for _, node := range c.Nodes {
+		var in, out int64
+		for _, flow := range node.Flows {
+			in, out = in+flow.Received, out+flow.Sent
+		}
+		var leader string
+		var replicas []string
+		if node.Shard != nil {
+			if leader = node.Shard.Leader; leader == "" {
+				leader = "none"
+			}
+			for _, replica := range node.Shard.Replicas {
+				text := replica.Node
+				if replica.Learner {
+					text += " (learner)"
+				}
+				if replica.Lag > 0 {
+					text += fmt.Sprintf(" (lag %s)", human.Number(replica.Lag))
+				}
+				replicas = append(replicas, text)
+			}
+		}
+		t.Add(node.Name, node.State, node.Zone, node.Address, node.Backlog, node.Consumers, node.IdleCredit, in, out, leader, strings.Join(replicas, ", "))
+	}
+	r.Print(t, "No nodes.")
+	for _, warning := range c.Warnings {
+		r.paragraph("Warning: ", warning)
+	}
+	r.warnUnreachable(c.Unreachable)
+}
+
+func (b Builder) clusterDrain() *cobra.Command {
+	var request api.DrainRequest
+	var timeout time.Duration
+	cmd := b.Command("drain NODE",
+		"Move everything off a node, and remove it from the cluster\n\n"+
+			"The exit code is 0 only when all is moved. After an interrupt or the time-out the drain goes on, and the same command resumes watching it.",
+		[]string{"waggle cluster drain node1", "waggle cluster drain node1 --to node4 --timeout 10m"}, func(r *Run) error {
+			ctx := r.Context
+			if timeout > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, timeout)
+				defer cancel()
+			}
+			path := client.Path("nodes", r.Args[0], "drain")
+			var progress status.Drain
+			if err := r.Client.Do(ctx, http.MethodPost, path, request, &progress); err != nil {
+				return err
+			}
+			progress, err := r.watchDrain(ctx, path, progress)
+			if err == nil {
+				return r.Report(progress, "Drained %s: everything has moved, and it has left the cluster.", r.Args[0])
+			}
+			if r.JSON {
+				_ = r.printJSON(progress) // the error below matters more
+			}
+			if errors.Is(err, context.DeadlineExceeded) {
+				err = fmt.Errorf("not done after %s", timeout)
+			}
+			return partial("%w: %s had %s left (%s); run this command again to resume", err, r.Args[0], human.Count(progress.Remaining, "message"), progress.Phase)
+		})
+	cmd.Flags().StringVar(&request.To, "to", "", "move everything to this `NODE` (default the cluster's choice)")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "stop waiting after this `DURATION` (default never)")
+	_ = cmd.RegisterFlagCompletionFunc("to", b.complete("NODE"))
+	return cmd
+}
+
+// watchDrain follows a drain to its end, and returns the last that it learnt.
+func (r *Run) watchDrain(ctx context.Context, path string, progress status.Drain) (status.Drain, error) {
+	bar := r.progress()
+	defer bar.clear()
+	var most int64
+	var phase string
+	for answered := time.Now(); !progress.Done; {
+		most = max(most, progress.Remaining)
+		label := fmt.Sprintf("%s: %s left", progress.Phase, human.Count(progress.Remaining, "message"))
+		if bar.set(most-progress.Remaining, most, label); !isTerminal(r.err) && progress.Phase != phase {
+			r.warn("%s", label)
+		}
+		phase = progress.Phase
+		select {
+		case <-ctx.Done():
+			return progress, ctx.Err()
+		case <-time.After(drainPoll):
+		}
+		// Leadership moves during a drain, so the node may fail to answer for a moment.
+		next, err := client.Get[status.Drain](ctx, r.Client, path)
+		refusal, refused := errors.AsType[*api.Error](err)
+		switch {
+		case err == nil:
+			progress, answered = next, time.Now()
+		case refused && refusal.Code != api.CodeUnavailable, time.Since(answered) > drainPatience:
+			return progress, err
+		}
+	}
+	return progress, nil
+}
