@@ -135,15 +135,22 @@ func (o RabbitMQOptions) declareOnCluster(ctx context.Context, prefix string, c 
 	if err := ctl("await_online_nodes", strconv.Itoa(len(c))); err != nil {
 		return err
 	}
-	const declare = `{new, _} = rabbit_amqqueue:declare(rabbit_misc:r(<<"/">>, queue, <<%q>>), true, false, [{<<"x-queue-type">>, longstr, <<%q>>}], none, <<"guest">>), `
-	script := ""
+	script := fmt.Sprintf(rabbitDeclare, min(3, len(c)))
 	for queueType, names := range o.queuesByType() {
 		for _, name := range names {
-			script += "(fun() -> " + fmt.Sprintf(declare, name, queueType) + "ok end)(), "
+			script += fmt.Sprintf("Declare(<<%q>>, <<%q>>),\n", name, queueType)
 		}
 	}
 	return ctl("eval", script+"ok.")
 }
+
+// rabbitDeclare defines an Erlang function that fails unless a quorum queue gets all its replicas.
+const rabbitDeclare = `Declare = fun(Name, Type) ->
+	Arguments = [{<<"x-queue-type">>, longstr, Type}],
+	{new, Queue} = rabbit_amqqueue:declare(rabbit_misc:r(<<"/">>, queue, Name), true, false, Arguments, none, <<"guest">>),
+	true = Type =/= <<"quorum">> orelse length(maps:get(nodes, amqqueue:get_type_state(Queue))) =:= %d
+end,
+`
 
 func installRabbitMQ(ctx context.Context) (prefix string, err error) {
 	if prefix = os.Getenv("PEERS_RABBITMQ"); prefix != "" {
