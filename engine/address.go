@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -28,6 +29,8 @@ const (
 	durablePrefix    = "durable:"
 	sharedPrefix     = "shared:"
 	subscriberPrefix = "subscriber:"
+	relayPrefix      = "topic-relay:"
+	feedPrefix       = "topic-feed:"
 )
 
 // Address names a destination.
@@ -105,4 +108,16 @@ func checkName(what, name string) error {
 		return Errorf(Invalid, "the %s %q holds a control character or invalid UTF-8: use printable text", what, name)
 	}
 	return nil
+}
+
+// isHiddenName reports a queue that only carries messages between shards.
+func isHiddenName(name string) bool {
+	return strings.HasPrefix(name, relayPrefix) || strings.HasPrefix(name, feedPrefix)
+}
+
+// shardOfName returns the shard that made a name with [Engine.newName].
+func shardOfName(name string) uint64 {
+	digits, _, _ := strings.Cut(name, "-")
+	shard, _ := strconv.ParseUint(digits, 16, 64)
+	return shard
 }

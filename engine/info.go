@@ -51,6 +51,8 @@ type QueueInfo struct {
 	NextDue      time.Time
 	LastDelivery time.Time
 	LastAck      time.Time
+	// Unreachable names the nodes whose share is missing from these figures.
+	Unreachable []string
 	Counters
 }
 
@@ -59,6 +61,7 @@ type QueueDetail struct {
 	QueueInfo
 	Policy       Policy
 	ConsumerList []ConsumerInfo
+	Slices       []SliceInfo
 	// LastRefusal is the error of the latest refused send.
 	LastRefusal   string
 	LastRefusalAt time.Time
@@ -66,6 +69,13 @@ type QueueDetail struct {
 	// MostFailed is the message in memory with the most failed deliveries.
 	MostFailed      MessageID
 	MostFailedCount int
+}
+
+// SliceInfo is one node's share of a queue.
+type SliceInfo struct {
+	Node                   string
+	Depth, Ready, InFlight int64
+	Consumers              int
 }
 
 // ConsumerInfo describes one consumer or browser.

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"strings"
+	"sync"
+
+	"github.com/wagglemq/waggle/store"
+)
+
+// Catalog holds the small records that are true of the whole broker. Its
+// keeper calls [Engine.RecordChanged] on every engine after each change.
+type Catalog interface {
+	// Update replaces a record by what change makes of its latest value; nil
+	// deletes it. change may be called again after a race. Update returns once
+	// the record is durable and this node's engines have it, and with
+	// everywhere, once every other node has it or has lost its lease.
+	Update(ctx context.Context, section, name string, everywhere bool, change func(old []byte) ([]byte, error)) error
+	Record(section, name string) []byte
+	Records(section string) map[string][]byte
+}
+
+// The engine's own sections.
+const (
+	sectionQueues  = "engine.queues"
+	sectionTopics  = "engine.topics"
+	sectionClients = "engine.clients"
+)
+
+// entry is the catalog's word on a destination. One that was only
+// auto-created needs none: each shard makes and drops its slice by itself.
+type entry struct {
+	// Generation counts deletions. A slice of an earlier one is deleted; a
+	// missing entry deletes nothing.
+	Generation uint64   `json:"generation,omitempty"`
+	Declared   bool     `json:"declared,omitempty"`
+	Paused     *bool    `json:"paused,omitempty"`
+	Binding    *binding `json:"binding,omitempty"`
+	// Home never changes once set, because shards move between nodes and never end.
+	Home uint64 `json:"home,omitempty"`
+}
+
+func sectionOf(kind Kind) string {
+	if kind == Topic {
+		return sectionTopics
+	}
+	return sectionQueues
+}
+
+func (e *Engine) decodeEntry(record []byte) (en entry) {
+	if record != nil {
+		e.check(json.Unmarshal(record, &en))
+	}
+	return en
+}
+
+func (e *Engine) entry(a Address) entry {
+	return e.decodeEntry(e.catalog.Record(sectionOf(a.Kind), a.Name))
+}
+
+func (e *Engine) updateEntry(ctx context.Context, a Address, change func(*entry) error) error {
+	return e.catalog.Update(ctx, sectionOf(a.Kind), a.Name, true, func(old []byte) ([]byte, error) {
+		en := e.decodeEntry(old)
+		if err := change(&en); err != nil || en == (entry{}) {
+			return nil, err
+		}
+		return mustJSON(en), nil
+	})
+}
+
+// RecordChanged makes the engine follow a record of its catalog.
+func (e *Engine) RecordChanged(section, name string) {
+	e.mu.Lock()
+	switch section {
+	case sectionQueues:
+		e.followQueue(name)
+	case sectionTopics:
+		e.followTopic(name)
+	}
+	watchers := e.watchers
+	e.mu.Unlock()
+	if !strings.HasPrefix(section, "engine.") {
+		for _, changed := range watchers {
+			changed(section)
+		}
+	}
+}
+
+// CatalogReplaced makes the engine follow all of its catalog's destinations.
+func (e *Engine) CatalogReplaced() {
+	for _, section := range []string{sectionQueues, sectionTopics} {
+		for name := range e.catalog.Records(section) {
+			e.RecordChanged(section, name)
+		}
+	}
+}
+
+// PutRecord stores a small durable value that holds for the whole broker, such
+// as a policy, user or bridge made through the API. A nil value deletes.
+func (e *Engine) PutRecord(ctx context.Context, section, name string, value []byte) error {
+	return e.catalog.Update(ctx, section, name, true, func([]byte) ([]byte, error) { return value, nil })
+}
+
+// Records returns a section's values by name.
+func (e *Engine) Records(section string) map[string][]byte { return e.catalog.Records(section) }
+
+// WatchRecords calls changed after every change, before PutRecord returns, with no lock held.
+func (e *Engine) WatchRecords(changed func(section string)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.watchers = append(e.watchers, changed)
+}
+
+// localCatalog is a single node's catalog, kept in its shard.
+type localCatalog struct {
+	engine   *Engine
+	mu       sync.Mutex
+	sections map[string]map[string][]byte
+}
+
+// RecordKey is where a single node's shard keeps a catalog record.
+func RecordKey(section, name string) []byte {
+	return []byte(string(rune(keyRecord)) + section + "\x00" + name)
+}
+
+// ReadRecords returns the catalog that a single node has kept in its shard, by section and name.
+func ReadRecords(shard store.Reader) (map[string]map[string][]byte, error) {
+	sections := map[string]map[string][]byte{}
+	return sections, scanKind(shard, keyRecord, func(key, value []byte) error {
+		section, name, _ := strings.Cut(string(key[1:]), "\x00")
+		if sections[section] == nil {
+			sections[section] = map[string][]byte{}
+		}
+		sections[section][name] = append([]byte{}, value...)
+		return nil
+	})
+}
+
+func openLocalCatalog(e *Engine) (*localCatalog, error) {
+	sections, err := ReadRecords(e.shard)
+	return &localCatalog{engine: e, sections: sections}, err
+}
+
+func (l *localCatalog) Update(_ context.Context, section, name string, _ bool, change func([]byte) ([]byte, error)) error {
+	if l.engine.closing.Load() {
+		return errStopping
+	}
+	ticket, err := l.put(section, name, change)
+	if err != nil {
+		return err
+	}
+	l.engine.RecordChanged(section, name)
+	return store.Await(l.engine.shard, ticket)
+}
+
+func (l *localCatalog) put(section, name string, change func([]byte) ([]byte, error)) (store.Ticket, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	value, err := change(l.sections[section][name])
+	if err != nil {
+		return 0, err
+	}
+	b := store.NewBatch()
+	b.Lazy = true
+	if value == nil {
+		delete(l.sections[section], name)
+		b.Delete(RecordKey(section, name), 0)
+	} else {
+		if l.sections[section] == nil {
+			l.sections[section] = map[string][]byte{}
+		}
+		l.sections[section][name] = bytes.Clone(value)
+		b.Set(RecordKey(section, name), value)
+	}
+	return l.engine.shard.Commit(b), nil
+}
+
+func (l *localCatalog) Record(section, name string) []byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sections[section][name]
+}
+
+func (l *localCatalog) Records(section string) map[string][]byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.sections[section])
+}
+
+// forgetEntry drops what is left of a deleted queue's entry. A single node
+// has no other slices to tell, so it needs no tombstones. The caller holds e.mu.
+func (e *Engine) forgetEntry(name string) {
+	local, single := e.catalog.(*localCatalog)
+	if !single || local.Record(sectionQueues, name) == nil {
+		return
+	}
+	_, _ = local.put(sectionQueues, name, func(old []byte) ([]byte, error) {
+		if en := e.decodeEntry(old); en.Declared || en.Binding != nil {
+			return old, nil
+		}
+		return nil, nil
+	})
+}

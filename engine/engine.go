@@ -1,0 +1,272 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wagglemq/waggle/internal/pattern"
+	"github.com/wagglemq/waggle/store"
+)
+
+// Options configure an engine.
+type Options struct {
+	Shard       store.Shard // closed by the caller, after the engine
+	Node        string
+	MemoryBytes int64 // for messages held in memory; store.Budget says how much
+	Settings    Settings
+	Hooks       Hooks
+	Log         *slog.Logger
+	Now         func() time.Time // nil means time.Now
+	Cluster     Cluster          // nil on a single node
+}
+
+// Engine runs one shard. Its methods are safe for concurrent use.
+type Engine struct {
+	shard   store.Shard
+	shardID uint64
+	node    string
+	hooks   Hooks
+	log     *slog.Logger
+	now     func() time.Time
+	cluster Cluster
+	catalog Catalog
+
+	// boot counts the shard's starts, and epoch those that followed a crash.
+	boot, epoch uint64
+	startMillis int64
+	lastID      atomic.Uint64
+	lastHolder  atomic.Uint32
+
+	settings atomic.Pointer[settings]
+	// generation changes with the settings or the rights, and topology with
+	// the subscriptions. Whatever caches those compares them.
+	generation, topology atomic.Uint64
+
+	memoryBudget       int64
+	memory, indexBytes atomic.Int64
+	relieving          atomic.Bool
+
+	tasks   tasks
+	sweeper sweeper
+	closing atomic.Bool
+	close   func() error
+
+	// mu guards the registry. Sending and delivering do not take it.
+	mu       sync.RWMutex
+	queues   map[string]*queue
+	byID     map[uint64]*queue
+	topics   map[string]*topic
+	bindings map[string][]*queue // by topic name
+	wild     []*queue
+	windows  map[Address]*window
+	conns    map[string]*Conn
+	clients  map[string]*Conn
+	watchers []func(section string)
+
+	peers
+}
+
+type settings struct {
+	Settings
+	divertPatterns []pattern.Pattern
+}
+
+const defaultMemoryBytes = 64 << 20
+
+var errStopping = Errorf(Unavailable, "the broker is stopping; connect again, or to another node")
+
+// Open recovers the shard and starts the engine.
+func Open(o Options) (*Engine, error) {
+	e := &Engine{
+		shard: o.Shard, shardID: o.Shard.ID(), node: o.Node, hooks: o.Hooks, now: o.Now, cluster: o.Cluster,
+		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), memoryBudget: cmp.Or(o.MemoryBytes, defaultMemoryBytes),
+		queues: map[string]*queue{}, byID: map[uint64]*queue{}, topics: map[string]*topic{}, bindings: map[string][]*queue{},
+		windows: map[Address]*window{}, conns: map[string]*Conn{}, clients: map[string]*Conn{},
+	}
+	if e.now == nil {
+		e.now = time.Now
+	}
+	e.startMillis, e.sweeper.engine = e.nowMillis(), e
+	e.generation.Store(1)
+	e.tasks.init()
+	e.peers.init()
+	e.close = sync.OnceValue(e.shutDown)
+	e.setSettings(o.Settings)
+	if err := e.recover(); err != nil {
+		e.closing.Store(true)
+		e.tasks.stop()
+		e.tasks.wait()
+		e.shard.Fail(err)
+		return nil, e.shard.Err()
+	}
+	e.tasks.spawn(e.keepHouse)
+	return e, nil
+}
+
+// Close ends every connection with Unavailable, commits what is pending and stops.
+func (e *Engine) Close() error { return e.close() }
+
+func (e *Engine) shutDown() error {
+	e.closing.Store(true)
+	e.tasks.stop()
+	for _, c := range e.allConns() {
+		c.end(errStopping)
+		c.mu.Lock()
+		c.close()
+		c.mu.Unlock()
+	}
+	e.tasks.wait()
+	e.dropPeers()
+	for _, q := range e.allQueues() {
+		q.mu.Lock()
+		if q.timer != nil {
+			q.timer.Stop()
+		}
+		q.mu.Unlock()
+	}
+	return store.Await(e.shard, e.writeBoot(store.NewBatch(), true))
+}
+
+// Reconfigure applies settings to all destinations and open connections.
+func (e *Engine) Reconfigure(s Settings) {
+	e.mu.Lock()
+	e.setSettings(s)
+	for _, t := range e.topics {
+		t.policy.Store(e.policyFor(Address{Kind: Topic, Name: t.name}))
+	}
+	for _, q := range e.byID {
+		q.policy.Store(e.policyFor(q.address()))
+	}
+	e.generation.Add(1)
+	e.mu.Unlock()
+	e.advanceAll()
+}
+
+func (e *Engine) setSettings(s Settings) {
+	defaults := DefaultLimits()
+	s.Limits = Limits{
+		MessageBytes:       min(cmp.Or(s.Limits.MessageBytes, defaults.MessageBytes), maxMessageBytes),
+		Destinations:       cmp.Or(s.Limits.Destinations, defaults.Destinations),
+		Consumers:          cmp.Or(s.Limits.Consumers, defaults.Consumers),
+		Transactions:       cmp.Or(s.Limits.Transactions, defaults.Transactions),
+		TransactionTimeout: cmp.Or(s.Limits.TransactionTimeout, defaults.TransactionTimeout),
+	}
+	compiled := &settings{Settings: s}
+	for _, d := range s.Diverts {
+		compiled.divertPatterns = append(compiled.divertPatterns, pattern.Compile(d.From.Name))
+	}
+	e.settings.Store(compiled)
+}
+
+// maxMessageBytes is what a slot can count.
+const maxMessageBytes = 1<<32 - 1
+
+var defaultPolicies = [...]Policy{Queue: DefaultPolicy(Queue), Topic: DefaultPolicy(Topic)}
+
+func (e *Engine) policyFor(a Address) *Policy {
+	if of := e.settings.Load().Policy; of != nil {
+		if policy := of(a); policy != defaultPolicies[a.Kind] {
+			return &policy
+		}
+	}
+	return &defaultPolicies[a.Kind]
+}
+
+// Limits returns the limits in force.
+func (e *Engine) Limits() Limits { return e.settings.Load().Limits }
+
+// Ready returns why the node cannot take durable sends now, or nil.
+func (e *Engine) Ready() error {
+	switch {
+	case e.closing.Load():
+		return errStopping
+	case e.shard.Err() != nil:
+		return Errorf(Unavailable, "%v", e.shard.Err())
+	case e.cluster != nil && !e.cluster.Leased():
+		return errNoLease
+	}
+	return e.writable()
+}
+
+// MemoryInUse returns how much the messages in memory take.
+func (e *Engine) MemoryInUse() int64 { return e.memory.Load() + e.indexBytes.Load() }
+
+func (e *Engine) writable() error {
+	if err := e.shard.Writable(); err != nil {
+		return Errorf(LimitExceeded, "%v", err)
+	}
+	return nil
+}
+
+func (e *Engine) checkSize(size int64) error {
+	if limit := e.settings.Load().Limits.MessageBytes; size > limit {
+		return Errorf(TooLarge, "the message is larger than the limit of %d bytes; send a smaller one, or raise the limit", limit)
+	}
+	return nil
+}
+
+// check reports whether err is nil. Any other is a store that cannot be read
+// or trusted, and stops the shard: serving the rest would pass it off as whole.
+func (e *Engine) check(err error) bool {
+	if err != nil && !e.closing.Load() {
+		e.shard.Fail(err)
+	}
+	return err == nil
+}
+
+func (e *Engine) nowMillis() int64 { return e.now().UnixMilli() }
+
+// stampMillis is the unit of a stamp, which then lasts for 13 years.
+const stampMillis = 100
+
+// stamp fits a time into 32 bits.
+func (e *Engine) stamp(now int64) uint32     { return uint32(max(now-e.startMillis, 0) / stampMillis) }
+func (e *Engine) unstamp(stamp uint32) int64 { return e.startMillis + int64(stamp)*stampMillis }
+
+// idBits is how many ids one start of a shard can make.
+const idBits = 42
+
+// newID returns a number that this shard has never used.
+func (e *Engine) newID() uint64 { return e.boot<<idBits | e.lastID.Add(1) }
+
+func (e *Engine) newMessageID() (id MessageID) {
+	binary.BigEndian.PutUint64(id[:], e.shardID)
+	binary.BigEndian.PutUint64(id[8:], e.newID())
+	return id
+}
+
+// newName returns text that is unique in the cluster and starts with the shard.
+func (e *Engine) newName() string { return fmt.Sprintf("%x-%x", e.shardID, e.newID()) }
+
+func (e *Engine) allQueues() []*queue {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return slices.Collect(maps.Values(e.byID))
+}
+
+func (e *Engine) allConns() []*Conn {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return slices.Collect(maps.Values(e.conns))
+}
+
+// eachActive runs change as a step on every queue that has messages, consumers or work.
+func (e *Engine) eachActive(change func(*queue, *step)) {
+	for _, q := range e.allQueues() {
+		q.mu.Lock()
+		active := q.active != nil
+		q.mu.Unlock()
+		if active {
+			e.with(q, func(s *step) { change(q, s) })
+		}
+	}
+}
+
+func (e *Engine) advanceAll() { e.eachActive(func(*queue, *step) {}) }

@@ -1,0 +1,163 @@
+package engine
+
+import (
+	"context"
+	"strings"
+
+	"github.com/wagglemq/waggle/engine/selector"
+	"github.com/wagglemq/waggle/internal/pattern"
+)
+
+// Management calls check no rights, cover the whole cluster, and return once
+// the change is durable.
+
+// Declare makes a destination that is never auto-deleted. paused applies to a new queue.
+func (e *Engine) Declare(ctx context.Context, a Address, paused bool) (created bool, err error) {
+	if a.Kind == AnyKind {
+		a.Kind = Queue
+	}
+	if err := checkName(a.Kind.String()+" name", a.Name); err != nil {
+		return false, err
+	} else if a.Temporary() || isSubscriptionName(a.Name) || isHiddenName(a.Name) || strings.Contains(a.Name, "::") {
+		return false, Errorf(Invalid, "the name %s has a form that the broker keeps for itself; choose another", a.Name)
+	} else if a.Kind == Topic && pattern.Wild(a.Name) {
+		return false, Errorf(Invalid, "%s is a wildcard, not a topic; name one topic", a.Name)
+	} else if e.entry(a).Declared {
+		return false, nil
+	}
+	if created = !e.exists(a); created {
+		e.mu.RLock()
+		err = e.checkRoom()
+		e.mu.RUnlock()
+	}
+	if err != nil {
+		return false, err
+	}
+	return created, e.updateEntry(ctx, a, func(en *entry) error {
+		if en.Declared = true; created && paused && a.Kind == Queue {
+			en.Paused = &paused
+		}
+		return nil
+	})
+}
+
+// DeclareSubscription makes a durable subscription that belongs to no client id, and returns its queue's name.
+func (e *Engine) DeclareSubscription(ctx context.Context, topic string, s Subscription, selectorText string) (string, error) {
+	if err := checkName("topic name", topic); err != nil {
+		return "", err
+	} else if err := checkName("subscription name", s.Name); err != nil {
+		return "", err
+	} else if _, err := selector.Compile(selectorText, false); err != nil {
+		return "", Errorf(Invalid, "%v", err)
+	}
+	name := subscriptionQueueName(Subscription{Name: s.Name, Durable: true, Global: true}, "")
+	_, err := e.durableSubscription(ctx, nil, name, &binding{Topic: topic, Selector: selectorText, Name: s.Name, Shared: true})
+	return name, err
+}
+
+func (e *Engine) exists(a Address) bool {
+	q, t := e.lookup(a)
+	return q != nil || t != nil || e.existsElsewhere(a)
+}
+
+// Delete deletes a queue with its messages, or a topic with its subscriptions
+// (wildcard ones excepted).
+func (e *Engine) Delete(ctx context.Context, a Address) error {
+	if a = e.resolveKind(a); !e.exists(a) || isHiddenName(a.Name) {
+		return notFound(a)
+	}
+	if a.Kind == Topic {
+		for name, record := range e.catalog.Records(sectionQueues) {
+			if b := e.decodeEntry(record).Binding; b != nil && b.Topic == a.Name {
+				if err := e.entomb(ctx, name); err != nil {
+					return err
+				}
+			}
+		}
+		if err := e.updateEntry(ctx, a, func(en *entry) error { en.Declared = false; return nil }); err != nil {
+			return err
+		}
+	} else if !a.Temporary() && !strings.HasPrefix(a.Name, subscriberPrefix) && !strings.HasPrefix(a.Name, sharedPrefix) {
+		return e.entomb(ctx, a.Name)
+	}
+	e.dropSlice(a)
+	e.tellPeers(frameDrop, mustJSON(a))
+	e.syncPeers()
+	return nil
+}
+
+// entomb deletes every slice of a durable queue.
+func (e *Engine) entomb(ctx context.Context, name string) error {
+	a := Address{Kind: Queue, Name: name}
+	var generation uint64
+	if q, _ := e.lookup(a); q != nil {
+		generation = q.def.Generation
+	}
+	return e.updateEntry(ctx, a, func(en *entry) error {
+		*en = entry{Generation: max(en.Generation, generation) + 1, Home: en.Home}
+		return nil
+	})
+}
+
+// Pause stops or resumes a queue's deliveries.
+func (e *Engine) Pause(ctx context.Context, queue string, paused bool) error {
+	a := Address{Kind: Queue, Name: queue}
+	if !e.exists(a) {
+		return notFound(a)
+	}
+	return e.updateEntry(ctx, a, func(en *entry) error { en.Paused = &paused; return nil })
+}
+
+// Purge drops all of a queue's messages but those in flight, and returns their number.
+func (e *Engine) Purge(ctx context.Context, queue string) (int64, error) {
+	if a := (Address{Kind: Queue, Name: queue}); !e.exists(a) {
+		return 0, notFound(a)
+	}
+	counts, missing := purgeQuestion.askAll(ctx, e, queue)
+	var total int64
+	for _, count := range counts {
+		total += count
+	}
+	if len(missing) > 0 {
+		return total, Errorf(Unavailable, "%d messages were purged, but %s did not finish; purge again once the cluster is whole",
+			total, strings.Join(missing, ", "))
+	}
+	return total, nil
+}
+
+func (e *Engine) purgeHere(ctx context.Context, queue string) (int64, error) {
+	if q, _ := e.lookup(Address{Kind: Queue, Name: queue}); q != nil {
+		return e.purgeSlice(ctx, q)
+	}
+	return 0, nil
+}
+
+type eviction struct{ ID, Reason string }
+
+// CloseConnection ends a client's connection, and tells it the reason.
+func (e *Engine) CloseConnection(id, reason string) error {
+	closed, _ := evictQuestion.survey(e, eviction{id, reason})
+	for _, found := range closed {
+		if found {
+			return nil
+		}
+	}
+	return Errorf(NotFound, "there is no connection %s; it may have closed", id)
+}
+
+func (e *Engine) evictHere(_ context.Context, order eviction) (bool, error) {
+	e.mu.RLock()
+	c := e.conns[order.ID]
+	e.mu.RUnlock()
+	if c != nil {
+		c.end(Errorf(Evicted, "an operator closed the connection: %s", order.Reason))
+	}
+	return c != nil, nil
+}
+
+// SendClientsAway ends every connection with Unavailable, so that clients go to other nodes.
+func (e *Engine) SendClientsAway(why string) {
+	for _, c := range e.allConns() {
+		c.end(Errorf(Unavailable, "%s", why))
+	}
+}

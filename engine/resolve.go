@@ -1,0 +1,253 @@
+package engine
+
+import (
+	"strings"
+
+	"github.com/wagglemq/waggle/internal/pattern"
+)
+
+// Target is a destination that a connection sends to.
+type Target struct {
+	conn    *Conn // nil for the engine's own moves, which need no rights
+	address Address
+	// direct sends have been through the diverts and the limits before.
+	direct bool
+	// feed, if set, limits a topic send to the private subscribers of that pattern.
+	feed string
+
+	// The rest is as of generation.
+	generation uint64
+	queue      *queue
+	topic      *topic
+	diverts    []*Divert
+
+	open []*draft // that later sends may join
+}
+
+// Address returns the destination with its kind resolved.
+func (t *Target) Address() Address { return t.address }
+
+// maxCachedTargets bounds what a relay that sends to ever new addresses can pile up.
+const maxCachedTargets = 4096
+
+// Target resolves an address for sending, checks the right and creates the
+// destination if need be. It is a map lookup when the connection has used
+// the address before, so a relay may call it for each message. Nothing needs closing.
+func (c *Conn) Target(a Address) (*Target, error) {
+	t := c.targets[a]
+	if t == nil {
+		t = &Target{conn: c, address: c.engine.resolveKind(a)}
+	}
+	if err := c.engine.refresh(t); err != nil {
+		return nil, err
+	}
+	if c.targets[a] == nil {
+		if c.targets == nil || len(c.targets) == maxCachedTargets {
+			c.Flush() // a second Target for one address must not overtake the first
+			c.targets = map[Address]*Target{}
+		}
+		c.targets[a] = t
+	}
+	return t, nil
+}
+
+// resolveKind decides what an address of no stated kind, or with a member, means.
+func (e *Engine) resolveKind(a Address) Address {
+	if a.Kind == AnyKind {
+		e.mu.RLock()
+		isQueue := e.queues[a.Name] != nil && a.Member == "" || e.queues[a.Member] != nil
+		if a.Kind = Queue; !isQueue && e.topics[a.Name] != nil {
+			a.Kind = Topic
+		}
+		e.mu.RUnlock()
+	}
+	if a.Kind == Queue && a.Member != "" {
+		return Address{Kind: Queue, Name: a.Member}
+	}
+	return a
+}
+
+func (t *Target) policy() *Policy {
+	if t.topic != nil {
+		return t.topic.policy.Load()
+	}
+	return t.queue.policy.Load()
+}
+
+// refresh brings a target up to date. It costs two atomic loads when nothing has changed.
+func (e *Engine) refresh(t *Target) error {
+	generation := e.generation.Load()
+	if t.generation == generation && (t.queue != nil && !t.queue.deleted.Load() || t.topic != nil && !t.topic.deleted.Load()) {
+		return nil
+	}
+	t.queue, t.topic, t.diverts = nil, nil, nil
+	a, right := t.address, MaySend
+	if a.Kind == Topic && pattern.Wild(a.Name) {
+		return Errorf(Invalid, "cannot send to %s, which is a wildcard; name one topic", a.Name)
+	} else if a.Kind == Queue && isSubscriptionName(a.Name) {
+		right = MayManage
+	}
+	if err := t.conn.require(right, Address{Kind: a.Kind, Name: a.Name}); err != nil {
+		return err
+	}
+	if a.Member != "" {
+		a = Address{Kind: Queue, Name: subscriptionQueueName(Subscription{Name: a.Member, Durable: true, Global: true}, "")}
+	}
+	q, topic, err := e.destination(t.conn, a)
+	if err != nil {
+		return err
+	}
+	t.queue, t.topic, t.generation = q, topic, generation
+	current := e.settings.Load()
+	for n := range current.Diverts {
+		d := &current.Diverts[n]
+		if !t.direct && !a.Temporary() && (d.From.Kind == a.Kind || d.From.Kind == AnyKind) && current.divertPatterns[n].Match(a.Name) {
+			t.diverts = append(t.diverts, d)
+		}
+	}
+	return nil
+}
+
+// destination finds a queue or topic, or creates it if policy and c's rights allow.
+func (e *Engine) destination(c *Conn, a Address) (q *queue, t *topic, err error) {
+	if q, t = e.lookup(a); q == nil && t == nil {
+		if q, t, err = e.autoCreate(c, a); err != nil {
+			return nil, nil, err
+		}
+	}
+	if policy := (&Target{queue: q, topic: t}).policy(); policy.Ordered || policy.Exclusive {
+		err = e.ensureHome(q, t)
+	}
+	return q, t, err
+}
+
+func (e *Engine) autoCreate(c *Conn, a Address) (*queue, *topic, error) {
+	if err := e.mayCreate(c, a); err != nil && !e.existsElsewhere(a) {
+		return nil, nil, err
+	}
+	if a.Kind == Topic {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		return nil, e.createTopic(a.Name), nil
+	}
+	def, home := definition{Name: a.Name}, uint64(0)
+	if isSubscriptionName(a.Name) {
+		return nil, nil, notFound(a)
+	} else if a.Temporary() {
+		def.Volatile, home = true, shardOfName(strings.TrimPrefix(a.Name, tempQueuePrefix))
+	}
+	q, err := e.ensureQueue(def, home)
+	return q, nil, err
+}
+
+func notFound(a Address) error {
+	switch {
+	case a.Temporary():
+		return Errorf(NotFound, "the temporary %s %s no longer exists: its owner deleted it or disconnected", a.Kind, a.Name)
+	case isSubscriptionName(a.Name):
+		return Errorf(NotFound, "there is no subscription %s", a.Name)
+	}
+	return Errorf(NotFound, "there is no %s %s", a.Kind, a.Name)
+}
+
+func (e *Engine) mayCreate(c *Conn, a Address) error {
+	switch {
+	case a.Temporary() || a.Kind == Queue && isSubscriptionName(a.Name):
+		return notFound(a)
+	case a.Kind == Queue && isHiddenName(a.Name):
+		return Errorf(Invalid, "the name %s starts with a prefix that the broker keeps for itself; choose another", a.Name)
+	case c == nil:
+		return nil
+	case !e.policyFor(a).AutoCreate:
+		return Errorf(NotFound, "there is no %s %s, and its policy does not create it on first use; declare it, or check the name", a.Kind, a.Name)
+	}
+	if err := c.require(MayCreate, a); err != nil {
+		return err
+	}
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.checkRoom()
+}
+
+// ensureHome gives a queue or topic the one shard that decides for it. A
+// single node records that too, for the day when it founds a cluster.
+func (e *Engine) ensureHome(q *queue, t *topic) error {
+	var a Address
+	switch {
+	case q != nil && (q.home.Load() != 0 || q.def.Volatile) || t != nil && t.home.Load() != 0:
+		return nil
+	case q != nil:
+		a = Address{Kind: Queue, Name: q.def.Name}
+	default:
+		a = Address{Kind: Topic, Name: t.name}
+	}
+	if a.Temporary() {
+		return nil
+	}
+	return e.updateEntry(e.tasks.context, a, func(en *entry) error {
+		if en.Home == 0 {
+			en.Home = e.shardID
+		}
+		return nil
+	})
+}
+
+// CreateTemporary makes a queue or topic that lives until DeleteTemporary or Close.
+func (c *Conn) CreateTemporary(kind Kind) (Address, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.engine
+	if c.closed {
+		return Address{}, c.closedError()
+	} else if limit := e.Limits().Consumers; len(c.temporaries) >= limit {
+		return Address{}, Errorf(LimitExceeded, "the connection has its limit of %d temporary destinations; delete some", limit)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.checkRoom(); err != nil {
+		return Address{}, err
+	}
+	a := Address{Kind: Queue, Name: tempQueuePrefix + e.newName()}
+	if kind == Topic {
+		a = Address{Kind: Topic, Name: tempTopicPrefix + e.newName()}
+		e.createTopic(a.Name).owner = c
+	} else if q, err := e.createQueue(definition{Name: a.Name, Volatile: true}); err != nil {
+		return Address{}, err
+	} else {
+		q.owner = c
+	}
+	if c.temporaries == nil {
+		c.temporaries = map[Address]struct{}{}
+	}
+	c.temporaries[a] = struct{}{}
+	return a, nil
+}
+
+// DeleteTemporary deletes one of the connection's temporary destinations.
+func (c *Conn) DeleteTemporary(a Address) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, own := c.temporaries[a]; !own {
+		return Errorf(NotFound, "%s is not a temporary destination of this connection", a.Name)
+	}
+	c.flush()
+	c.deleteTemporary(a)
+	return nil
+}
+
+func (c *Conn) deleteTemporary(a Address) {
+	delete(c.temporaries, a)
+	c.engine.dropSlice(a)
+	c.engine.tellPeers(frameDrop, mustJSON(a))
+}
+
+// dropSlice deletes what this shard has of a destination that needs no tombstone.
+func (e *Engine) dropSlice(a Address) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if a.Kind == Topic {
+		e.deleteTopic(a.Name)
+	} else if q := e.queues[a.Name]; q != nil && q.def.Volatile {
+		e.deleteQueue(q, nil)
+	}
+}

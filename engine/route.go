@@ -1,0 +1,184 @@
+package engine
+
+import (
+	"strings"
+
+	"github.com/wagglemq/waggle/engine/selector"
+)
+
+// placement is a parcel's way into one queue.
+type placement struct {
+	parcel *parcel
+	queue  *queue
+	skip   mask
+	check  *duplicateCheck
+	// sizes has each message's size, when only some of a staged parcel go in.
+	sizes []uint32
+}
+
+// maxDivertDepth ends a cycle of diverts that the configuration let through.
+const maxDivertDepth = 16
+
+// router finds the queues for one parcel. It runs with no queue locked, and
+// may wait for the disk or the cluster.
+type router struct {
+	engine *Engine
+	out    *publication
+	parcel *parcel
+	body   *segment
+	inspector
+}
+
+func (r *router) route(to *Target, skip mask, depth int) error {
+	e, p := r.engine, r.parcel
+	if err := e.refresh(to); err != nil {
+		return err
+	}
+	for _, d := range to.diverts {
+		unmatched, err := r.unmatched(d.Selector, skip)
+		if err != nil {
+			return err
+		} else if unmatched.covers(p.count) {
+			continue
+		} else if depth == maxDivertDepth {
+			return Errorf(Invalid, "the diverts from %s form a cycle; remove one of them", to.address)
+		}
+		for _, a := range d.To {
+			if err := r.route(&Target{address: e.resolveKind(a)}, unmatched, depth+1); err != nil {
+				return err
+			}
+		}
+		for i := 0; d.Redirect && i < p.count; i++ {
+			if !unmatched.has(i) {
+				skip.set(i)
+			}
+		}
+	}
+	if skip.covers(p.count) {
+		return nil
+	}
+	if p.keyed && to.feed == "" {
+		if err := e.ensureHome(to.queue, to.topic); err != nil {
+			return err
+		}
+	}
+	if to.topic != nil {
+		return r.routeTopic(to, skip)
+	}
+	var check *duplicateCheck
+	if !to.queue.forwarding() {
+		check = r.checkDuplicates(to, skip)
+	}
+	return r.place(to.queue, skip, check)
+}
+
+func (r *router) routeTopic(to *Target, skip mask) error {
+	e, t := r.engine, to.topic
+	if home := t.home.Load(); home != 0 && home != e.shardID && to.feed == "" {
+		relay, err := e.ensureQueue(definition{Name: relayPrefix + t.name}, home)
+		if err != nil {
+			return err
+		}
+		return r.place(relay, skip, nil)
+	}
+	var check *duplicateCheck
+	if to.feed == "" {
+		check = r.checkDuplicates(to, skip)
+	}
+	before := len(r.out.placements)
+	for _, q := range e.subscriptionsOf(t) {
+		if !q.takes(to) {
+			continue
+		}
+		unmatched, err := r.unmatched(q.filter.selector, skip)
+		if err == nil && !unmatched.covers(r.parcel.count) {
+			err = r.place(q, unmatched, check)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if t.lastUsed.Store(r.parcel.arrived); to.feed == "" {
+		r.out.topics = append(r.out.topics, topicSend{t, int64(r.parcel.count), len(r.out.placements) == before})
+	}
+	return nil
+}
+
+// takes reports whether a subscription gets what is sent through a target, selectors aside.
+func (q *queue) takes(to *Target) bool {
+	b := q.def.Binding
+	if to.feed != "" && (b.Topic != to.feed || !strings.HasPrefix(q.def.Name, subscriberPrefix)) {
+		return false
+	}
+	if b.NoLocal != "" && to.conn != nil && b.NoLocal == to.conn.publisherName(!q.def.Volatile) {
+		return false
+	}
+	subscriber := q.filter.subscriber.Load()
+	return subscriber == nil || (*subscriber).Allowed(MayConsume, Address{Kind: Topic, Name: to.address.Name})
+}
+
+// publisherName is what a no-local subscription knows its own connection by.
+func (c *Conn) publisherName(durable bool) string {
+	if durable && c.info.ClientID != "" {
+		return c.info.ClientID
+	}
+	return c.info.ID
+}
+
+func (r *router) load() (err error) {
+	if r.body == nil {
+		r.body, err = r.parcel.content(r.engine)
+	}
+	return err
+}
+
+// unmatched adds the messages that a selector does not match to skip.
+func (r *router) unmatched(filter *selector.Selector, skip mask) (mask, error) {
+	if filter == nil {
+		return skip, nil
+	} else if err := r.load(); err != nil {
+		return skip, err
+	}
+	for i := range r.parcel.count {
+		var v envelope
+		if encoded := v.read(r.body.record(i)); !skip.has(i) && !filter.Match(r.subject(r.body, &v, encoded, 0)) {
+			skip.set(i)
+		}
+	}
+	return skip, nil
+}
+
+func (r *router) place(q *queue, skip mask, check *duplicateCheck) error {
+	at := placement{parcel: r.parcel, queue: q, skip: skip, check: check}
+	if r.parcel.body == nil && (skip != mask{} || check != nil) {
+		if err := r.load(); err != nil {
+			return err
+		}
+		at.sizes = make([]uint32, r.parcel.count)
+		for i := range at.sizes {
+			at.sizes[i] = uint32(r.body.size(i))
+		}
+	}
+	r.out.placements = append(r.out.placements, at)
+	return nil
+}
+
+// share returns how many messages, and how many bytes, go in.
+func (at *placement) share() (messages, bytes int64) {
+	p := at.parcel
+	messages, bytes = int64(p.count), p.bytes
+	for i := 0; at.skip != (mask{}) && i < p.count; i++ {
+		if !at.skip.has(i) {
+			continue
+		}
+		if messages--; p.body != nil {
+			bytes -= int64(p.body.size(i))
+		} else {
+			bytes -= int64(at.sizes[i])
+		}
+	}
+	if messages == 0 {
+		return 0, 0
+	}
+	return messages, bytes
+}

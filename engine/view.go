@@ -1,0 +1,301 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// The views ask every shard for its part and add the parts up.
+
+func timeOf(millis int64) time.Time {
+	if millis == 0 || millis == never {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis)
+}
+
+func (q *queue) info() QueueInfo {
+	info := QueueInfo{
+		Name: q.def.Name, Durable: !q.def.Volatile, Temporary: q.address().Temporary(), Paused: q.paused,
+		AutoCreated: !q.declared && q.def.Binding == nil && !q.def.Volatile,
+		Depth:       q.depth(), Ready: q.states[slotReady], BackingOff: q.states[slotBackingOff], Scheduled: q.scheduled,
+		InFlight: q.states[slotHeld] + q.states[slotEnlisted] + q.states[slotLeaving], Bytes: q.bytes,
+		Oldest: timeOf(q.oldest()), LastDelivery: timeOf(q.lastDelivery), LastAck: timeOf(q.lastAck), Counters: q.counters,
+	}
+	if b := q.def.Binding; b != nil {
+		info.Topic, info.Selector, info.ClientID, info.Subscription = b.Topic, b.Selector, b.ClientID, b.Name
+	}
+	if q.active == nil {
+		return info
+	}
+	due := int64(never)
+	if q.scheduled > 0 {
+		due = q.dueFrom.time
+	}
+	if info.BackingOff > 0 {
+		due = min(due, q.backoffs[0].due)
+	}
+	info.NextDue = timeOf(due)
+	for _, c := range q.consumers {
+		if c.conn != nil && c.keepsGroups() {
+			info.Consumers++
+		}
+	}
+	return info
+}
+
+// LocalQueues returns this shard's slices, sorted by name.
+func (e *Engine) LocalQueues() []QueueInfo {
+	queues := e.allQueues()
+	infos := make([]QueueInfo, 0, len(queues))
+	for _, q := range queues {
+		if !isHiddenName(q.def.Name) {
+			q.mu.Lock()
+			infos = append(infos, q.info())
+			q.mu.Unlock()
+		}
+	}
+	slices.SortFunc(infos, func(a, b QueueInfo) int { return cmp.Compare(a.Name, b.Name) })
+	return infos
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// Add includes another slice of the same queue.
+func (i *QueueInfo) Add(o *QueueInfo) {
+	for total, part := range map[*int64]int64{
+		&i.Depth: o.Depth, &i.Ready: o.Ready, &i.InFlight: o.InFlight, &i.BackingOff: o.BackingOff, &i.Scheduled: o.Scheduled,
+		&i.Bytes: o.Bytes, &i.In: o.In, &i.Acknowledged: o.Acknowledged, &i.Expired: o.Expired, &i.DeadLettered: o.DeadLettered,
+		&i.Dropped: o.Dropped, &i.Moved: o.Moved, &i.Redelivered: o.Redelivered, &i.Refused: o.Refused, &i.Duplicates: o.Duplicates,
+	} {
+		*total += part
+	}
+	i.Consumers += o.Consumers
+	i.Oldest, i.NextDue = earliest(i.Oldest, o.Oldest), earliest(i.NextDue, o.NextDue)
+	i.LastDelivery, i.LastAck = latest(i.LastDelivery, o.LastDelivery), latest(i.LastAck, o.LastAck)
+}
+
+// MergeQueues adds up the slices of several shards, sorted by name.
+func MergeQueues(parts [][]QueueInfo) []QueueInfo {
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	all := slices.Concat(parts...)
+	slices.SortStableFunc(all, func(a, b QueueInfo) int { return cmp.Compare(a.Name, b.Name) })
+	merged := all[:0]
+	for n := range all {
+		if last := len(merged) - 1; last >= 0 && merged[last].Name == all[n].Name {
+			merged[last].Add(&all[n])
+		} else {
+			merged = append(merged, all[n])
+		}
+	}
+	return merged
+}
+
+// Queues returns every queue and subscription, sorted by name.
+func (e *Engine) Queues() []QueueInfo {
+	parts, missing := queuesQuestion.survey(e, struct{}{})
+	queues := MergeQueues(parts)
+	for n := range queues {
+		queues[n].Unreachable = missing
+	}
+	return queues
+}
+
+// sliceDetail is one shard's part of a [QueueDetail].
+type sliceDetail struct {
+	QueueDetail
+	// StandIns are other shards' consumers, as this slice sees them.
+	StandIns []ConsumerInfo
+}
+
+func (e *Engine) detailHere(_ context.Context, name string) (*sliceDetail, error) {
+	q, _ := e.lookup(Address{Kind: Queue, Name: name})
+	if q == nil || isHiddenName(name) {
+		return nil, nil
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	d := &sliceDetail{QueueDetail: QueueDetail{QueueInfo: q.info(), Policy: *q.policy.Load(), WaitingSends: int(q.waitingSends.Load())}}
+	d.Slices = []SliceInfo{{Node: e.node, Depth: d.Depth, Ready: d.Ready, InFlight: d.InFlight, Consumers: d.Consumers}}
+	if q.active == nil {
+		return d, nil
+	}
+	if q.lastRefusal != nil {
+		d.LastRefusal, d.LastRefusalAt = q.lastRefusal.Error(), timeOf(q.lastRefusalAt)
+	}
+	sole := q.soleConsumer(&d.Policy)
+	for _, c := range q.consumers {
+		info := ConsumerInfo{Standby: sole != nil && sole != c && c.keepsGroups() && !q.forwarding(), Groups: c.groups}
+		if c.operator || c.collects {
+			continue
+		} else if c.lender != nil {
+			info.ID = consumerName(c.lender.session.peer.shard, c.lender.theirID)
+			d.StandIns = append(d.StandIns, info)
+		} else {
+			d.ConsumerList = append(d.ConsumerList, c.describe(info))
+		}
+	}
+	for r := range q.eachRun {
+		for i := 0; r.body != nil && i < len(r.slots); i++ {
+			if s := &r.slots[i]; s.state != slotGone && int(s.tries) > d.MostFailedCount {
+				var v envelope
+				v.read(r.body.record(i))
+				d.MostFailed, d.MostFailedCount = v.id, int(s.tries)
+			}
+		}
+	}
+	return d, nil
+}
+
+func consumerName(shard uint64, id uint32) string { return fmt.Sprintf("%x-c%d", shard, id) }
+
+func (c *Consumer) describe(info ConsumerInfo) ConsumerInfo {
+	q := c.queue
+	info.ID, info.Conn, info.Browser, info.Priority = consumerName(q.engine.shardID, c.id), c.conn.info, c.browser, c.priority
+	if c.selector != nil {
+		info.Selector = c.selector.String()
+	}
+	if info.Credit = c.allowed - int64(len(c.outbox)); c.windowFull() {
+		info.Credit = 0
+	}
+	info.Held, info.InTransaction, info.Unsent = c.held, c.enlisted, int64(len(c.outbox))
+	info.OldestHeld, info.Delivered, info.Since = timeOf(q.oldestHeld(c, true)), c.delivered, timeOf(c.since)
+	info.Exhausted = c.room() > 0 && c.finding == nothing && (c.served || q.forwarding())
+	return info
+}
+
+// Queue returns one queue with its consumers.
+func (e *Engine) Queue(name string) (QueueDetail, error) {
+	parts, missing := detailQuestion.survey(e, name)
+	parts = slices.DeleteFunc(parts, func(part *sliceDetail) bool { return part == nil })
+	if len(parts) == 0 {
+		return QueueDetail{}, notFound(Address{Kind: Queue, Name: name})
+	}
+	d := parts[0].QueueDetail
+	for _, part := range parts[1:] {
+		d.Add(&part.QueueInfo)
+		d.ConsumerList, d.WaitingSends = append(d.ConsumerList, part.ConsumerList...), d.WaitingSends+part.WaitingSends
+		d.addSlice(part.Slices[0])
+		if part.LastRefusalAt.After(d.LastRefusalAt) {
+			d.LastRefusal, d.LastRefusalAt = part.LastRefusal, part.LastRefusalAt
+		}
+		if part.MostFailedCount > d.MostFailedCount {
+			d.MostFailed, d.MostFailedCount = part.MostFailed, part.MostFailedCount
+		}
+	}
+	for _, part := range parts {
+		for _, seen := range part.StandIns {
+			if at := slices.IndexFunc(d.ConsumerList, func(c ConsumerInfo) bool { return c.ID == seen.ID }); at >= 0 {
+				c := &d.ConsumerList[at]
+				c.Standby, c.Groups = c.Standby || seen.Standby, c.Groups+seen.Groups
+			}
+		}
+	}
+	slices.SortFunc(d.Slices, func(a, b SliceInfo) int { return cmp.Compare(a.Node, b.Node) })
+	d.Unreachable = missing
+	return d, nil
+}
+
+// addSlice counts the shards that one node leads as one slice.
+func (d *QueueDetail) addSlice(part SliceInfo) {
+	for n := range d.Slices {
+		if s := &d.Slices[n]; s.Node == part.Node {
+			*s = SliceInfo{s.Node, s.Depth + part.Depth, s.Ready + part.Ready, s.InFlight + part.InFlight, s.Consumers + part.Consumers}
+			return
+		}
+	}
+	d.Slices = append(d.Slices, part)
+}
+
+func (e *Engine) topicsHere(context.Context, struct{}) (infos []TopicInfo, _ error) {
+	e.mu.RLock()
+	topics := slices.Collect(maps.Values(e.topics))
+	for _, t := range topics {
+		temporary := Address{Name: t.name}.Temporary()
+		infos = append(infos, TopicInfo{Name: t.name, AutoCreated: !t.declared && !temporary, Temporary: temporary})
+	}
+	e.mu.RUnlock()
+	for n, t := range topics {
+		infos[n].Published, infos[n].Unrouted = t.published.Load(), t.unrouted.Load()
+		for _, q := range e.subscriptionsOf(t) {
+			if !isHiddenName(q.def.Name) {
+				infos[n].Subscriptions = append(infos[n].Subscriptions, q.def.Name)
+			}
+		}
+	}
+	return infos, nil
+}
+
+// Topics returns every topic, sorted by name.
+func (e *Engine) Topics() (merged []TopicInfo) {
+	parts, _ := topicsQuestion.survey(e, struct{}{})
+	all := slices.Concat(parts...)
+	slices.SortFunc(all, func(a, b TopicInfo) int { return cmp.Compare(a.Name, b.Name) })
+	for _, part := range all {
+		if len(merged) == 0 || merged[len(merged)-1].Name != part.Name {
+			merged = append(merged, TopicInfo{Name: part.Name, AutoCreated: part.AutoCreated, Temporary: part.Temporary})
+		}
+		t := &merged[len(merged)-1]
+		t.Published, t.Unrouted = t.Published+part.Published, t.Unrouted+part.Unrouted
+		t.Subscriptions = slices.Compact(slices.Sorted(slices.Values(append(t.Subscriptions, part.Subscriptions...))))
+	}
+	return merged
+}
+
+// LocalConnections returns this shard's clients.
+func (e *Engine) LocalConnections() (infos []ConnInfo) {
+	for _, c := range e.allConns() {
+		infos = append(infos, c.info)
+	}
+	return infos
+}
+
+// Connections returns every client, oldest first.
+func (e *Engine) Connections() []ConnInfo {
+	parts, _ := connsQuestion.survey(e, struct{}{})
+	all := slices.Concat(parts...)
+	slices.SortFunc(all, func(a, b ConnInfo) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
+	return all
+}
+
+func (e *Engine) transactionsHere(context.Context, struct{}) (infos []TransactionInfo, _ error) {
+	for _, c := range e.allConns() {
+		c.mu.Lock()
+		for t := range c.transactions {
+			if t.holdsWork() {
+				infos = append(infos, TransactionInfo{
+					ID: fmt.Sprintf("%x-%x", e.shardID, t.id), Conn: c.info, Since: t.since,
+					Sends: t.sends, Bytes: t.bytes, Settlements: int64(len(t.settlements)),
+				})
+			}
+		}
+		c.mu.Unlock()
+	}
+	return infos, nil
+}
+
+// Transactions returns the open transactions that hold work, oldest first.
+func (e *Engine) Transactions() []TransactionInfo {
+	parts, _ := transactionsQuestion.survey(e, struct{}{})
+	all := slices.Concat(parts...)
+	slices.SortFunc(all, func(a, b TransactionInfo) int { return a.Since.Compare(b.Since) })
+	return all
+}
