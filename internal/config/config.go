@@ -36,6 +36,10 @@ type Config struct {
 	Defaults PolicyValues `key:"defaults" doc:"How every destination behaves unless a policy says otherwise."`
 	Policies []Policy     `key:"policies" doc:"Changes to the defaults for destinations that match a pattern. Each takes the keys of defaults."`
 
+	Diverts []Divert `key:"diverts" doc:"Copy or redirect what is sent to one address to others."`
+	Bridges []Bridge `key:"bridges" doc:"Move messages to or from other AMQP 1.0 brokers."`
+	JNDI    JNDI     `key:"jndi" doc:"What waggle jndi prints for Qpid JMS clients."`
+
 	Users []User `key:"users" doc:"Who may log in. With no users and no oidc, any login is accepted, on loopback only."`
 	Roles []Role `key:"roles" doc:"Named sets of rights. What no role grants is denied. The built-in role admin grants everything."`
 	OIDC  *OIDC  `key:"oidc" doc:"Accept OAuth 2 bearer tokens from an OpenID Connect issuer."`

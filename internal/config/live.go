@@ -57,7 +57,8 @@ func (l *Live) Settings() engine.Settings {
 	state := l.state.Load()
 	limits := state.config.Limits
 	return engine.Settings{
-		Policy: state.policies.resolve,
+		Policy:  state.policies.resolve,
+		Diverts: engineDiverts(state.config.Diverts),
 		Limits: engine.Limits{
 			MessageBytes:       int64(limits.MessageSize),
 			Destinations:       limits.Destinations,

@@ -89,6 +89,8 @@ func sectionNode(v reflect.Value) *yaml.Node {
 func (s Secret) node() *yaml.Node {
 	var reference *yaml.Node
 	switch {
+	case s.shown:
+		return textNode(s.Reveal())
 	case s.env != "":
 		reference = mappingNode(textNode("env"), textNode(s.env))
 	case s.file != "":

@@ -19,6 +19,8 @@ type Secret struct {
 	// value is behind a pointer so that no formatting verb can reach it.
 	value     *string
 	env, file string
+	// shown lets [Marshal] print the value.
+	shown bool
 }
 
 const hidden = "(hidden)"
@@ -33,6 +35,9 @@ func NewSecret(text string) Secret {
 
 // SecretFromEnv makes a secret that [Marshal] prints as {env: name}.
 func SecretFromEnv(name string) Secret { return Secret{env: name} }
+
+// ShownHash wraps a password hash that [Marshal] prints, for a file that is being generated.
+func ShownHash(hash string) Secret { return Secret{value: &hash, shown: true} }
 
 // Reveal returns the text.
 func (s Secret) Reveal() string {
