@@ -16,6 +16,7 @@ func (b *Broker) newAMQP(c *config.Config) protocol.NewMachine {
 		Auth:        b.auth,
 		Log:         b.log,
 		ContainerID: b.node,
+		BrokerID:    b.bridges.BrokerID,
 		Version:     version.String(),
 		Limits: amqp.Limits{
 			FrameBytes:    int(c.AMQP.FrameSize),

@@ -12,7 +12,8 @@ import (
 
 // newManagement builds all that the HTTP port serves besides /ws.
 func (b *Broker) newManagement() (handler http.Handler, stop func()) {
-	server := admin.New(admin.Options{
+	var server *admin.Server
+	server = admin.New(admin.Options{
 		Engine:     b.engine,
 		Auth:       b.auth,
 		Config:     b.config,
@@ -20,6 +21,8 @@ func (b *Broker) newManagement() (handler http.Handler, stop func()) {
 		ClientURLs: b.clientURLs(),
 		Disk:       b.disk,
 		Backup:     func(_ context.Context, w io.Writer) error { return b.db.Backup(w) },
+		Bridges:    b.bridges.Bridges,
+		Routes:     b.gatewayRoutes(func() *admin.Server { return server }),
 		Metrics:    b.telemetry,
 		Console:    console.Handler(),
 		Log:        b.log,

@@ -39,6 +39,7 @@ func (b *Broker) observe() error {
 	b.telemetry.Observe(telemetry.Sources{
 		Engine:      func() (telemetry.Engine, error) { return b.engine() },
 		Disk:        b.disk,
+		Bridges:     b.bridgeMetrics,
 		MemoryLimit: int64(b.config.Current().MemoryLimit),
 	})
 	b.onClose(b.stopTelemetry)

@@ -21,6 +21,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/wagglemq/waggle/bridge"
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/internal/auth"
 	"github.com/wagglemq/waggle/internal/config"
@@ -66,6 +67,7 @@ type Broker struct {
 	server    *protocol.Server
 	inProcess *protocol.Acceptor
 	listeners []Listener
+	bridges   *bridge.Manager
 
 	stopTelemetry func() error
 	closers       []func() error
@@ -86,6 +88,7 @@ func Start(o Options) (*Broker, error) {
 		b.startAuth,
 		b.startTelemetry,
 		b.startEngine,
+		b.startBridges,
 		b.observe,
 		b.startAcceptors,
 		b.startHTTP,

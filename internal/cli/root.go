@@ -45,6 +45,7 @@ func NewRoot() *cobra.Command {
 	flags := global.Register(root)
 	root.AddCommand(newServe(flags), newSend(flags), newReceive(flags), newConfig(flags), newUser(flags), newVersion(flags))
 	root.AddCommand(newBench(flags))
+	root.AddCommand(newBridge(flags), newImport(flags), newJNDI(flags), newReady(flags))
 	root.AddCommand(operate.Commands(flags)...)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return &global.ExitError{Code: 2, Err: fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())}

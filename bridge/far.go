@@ -1,0 +1,239 @@
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/Azure/go-amqp"
+
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/internal/human"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	goodbyeTimeout = 2 * time.Second
+
+	// brokerIDProperty is where Waggle gives its [Manager.BrokerID] in the open frame.
+	brokerIDProperty = "waggle:broker-id"
+)
+
+// Endpoint is a broker and the way to log in to it.
+type Endpoint struct {
+	// URL is amqp or amqps, with a port. A path names a virtual host.
+	URL  *url.URL
+	TLS  *tls.Config
+	SASL amqp.SASLType // nil skips SASL
+	// Dial, if set, makes the connection instead, as over WebSocket.
+	Dial func(context.Context) (net.Conn, error)
+}
+
+// endpointOf reads the bridge's certificates anew, so that renewed ones take effect.
+func endpointOf(b *config.Bridge, rawURL string) (Endpoint, error) {
+	address, err := config.ParseBrokerURL(rawURL)
+	if err != nil {
+		return Endpoint{}, err
+	}
+	e := Endpoint{URL: address}
+	if e.TLS, err = ClientTLS(cmp.Or(b.TLS, &config.BridgeTLS{})); err != nil {
+		return Endpoint{}, err
+	}
+	switch {
+	case b.SASL == "none":
+	case b.User != "":
+		e.SASL = amqp.SASLTypePlain(b.User, b.Password.Reveal())
+	case b.SASL != "anonymous" && len(e.TLS.Certificates) > 0:
+		e.SASL = amqp.SASLTypeExternal("")
+	default:
+		e.SASL = amqp.SASLTypeAnonymous()
+	}
+	return e, nil
+}
+
+// ClientTLS loads the files that the settings name.
+func ClientTLS(settings *config.BridgeTLS) (*tls.Config, error) {
+	result := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: settings.ServerName}
+	if settings.CA != "" {
+		pem, err := os.ReadFile(string(settings.CA))
+		if err != nil {
+			return nil, err
+		}
+		result.RootCAs = x509.NewCertPool()
+		if !result.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("%s holds no PEM certificate", settings.CA)
+		}
+	}
+	if settings.Cert != "" {
+		pair, err := tls.LoadX509KeyPair(string(settings.Cert), string(settings.Key))
+		if err != nil {
+			return nil, fmt.Errorf("the client certificate %s: %w", settings.Cert, err)
+		}
+		result.Certificates = []tls.Certificate{pair}
+	}
+	return result, nil
+}
+
+// product is a kind of broker whose dialect matters.
+type product uint8
+
+const (
+	otherBroker product = iota
+	waggle
+	artemis
+	classic
+	rabbit
+)
+
+func productOf(properties map[string]any) product {
+	switch name := strings.ToLower(fmt.Sprint(properties["product"])); {
+	case strings.Contains(name, "waggle"):
+		return waggle
+	case strings.Contains(name, "artemis"):
+		return artemis
+	case strings.Contains(name, "activemq"):
+		return classic
+	case strings.Contains(name, "rabbitmq"):
+		return rabbit
+	}
+	return otherBroker
+}
+
+// far is a connection to another broker, for one link.
+type far struct {
+	wire     *wire
+	conn     *amqp.Conn
+	session  *amqp.Session
+	product  product
+	brokerID string // empty unless it is a Waggle
+	// closeLink is set if the link should be closed, and not only left.
+	closeLink func(context.Context) error
+}
+
+func (e Endpoint) dial(ctx context.Context) (net.Conn, error) {
+	switch {
+	case e.Dial != nil:
+		return e.Dial(ctx)
+	case e.URL.Scheme == "amqps":
+		return (&tls.Dialer{Config: e.TLS}).DialContext(ctx, "tcp", e.URL.Host)
+	}
+	return (&net.Dialer{}).DialContext(ctx, "tcp", e.URL.Host)
+}
+
+// connect logs in. containerID, which may be empty, scopes durable subscriptions.
+func (e Endpoint) connect(ctx context.Context, containerID string, messageLimit int64) (*far, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	conn, err := e.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f := &far{wire: newWire(conn, messageLimit)}
+	// With no write timeout, a far side that holds sends back does not lose the
+	// connection. One that is dead stops sending heart-beats.
+	f.conn, err = amqp.NewConn(ctx, f.wire, &amqp.ConnOptions{
+		ContainerID: containerID, HostName: cmp.Or(strings.TrimPrefix(e.URL.Path, "/"), e.URL.Hostname()), SASLType: e.SASL,
+		IdleTimeout: idleTimeout, MaxFrameSize: maxFrameBytes, WriteTimeout: -1,
+	})
+	if err != nil {
+		_ = f.wire.Close()
+		if strings.Contains(err.Error(), "SASL") || strings.Contains(err.Error(), "auth mechanism") {
+			return nil, fmt.Errorf("the login was refused (%w): check the user, the password and the way to log in", err)
+		}
+		return nil, explain(err)
+	}
+	if f.session, err = f.conn.NewSession(ctx, nil); err != nil {
+		f.close()
+		return nil, explain(err)
+	}
+	f.product = productOf(f.conn.Properties())
+	f.brokerID, _ = f.conn.Properties()[brokerIDProperty].(string)
+	return f, nil
+}
+
+// close waits briefly for the far side to answer, which shows that it has read the last settlements.
+func (f *far) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = f.wire.Close() })()
+	f.wire.ignoreArrivals()
+	if f.closeLink != nil {
+		_ = f.closeLink(ctx)
+	}
+	if f.session != nil {
+		_ = f.session.Close(ctx)
+	}
+	_ = f.conn.Close()
+}
+
+// lost returns why the connection ended, once conn.Done is closed.
+func (f *far) lost() error { return explain(cmp.Or(f.conn.Err(), io.EOF)) }
+
+// farAddress reads the forms that every broker gets in its own spelling. Any
+// other text is passed on as it is, with no kind.
+func farAddress(text string) engine.Address {
+	if name, ok := strings.CutPrefix(text, "/topic/"); ok {
+		return engine.Address{Kind: engine.Topic, Name: name}
+	}
+	if name, ok := strings.CutPrefix(text, "/queue/"); ok {
+		return engine.Address{Kind: engine.Queue, Name: name}
+	}
+	if strings.HasPrefix(text, "/") || strings.Contains(text, "://") || strings.Contains(text, "::") {
+		return engine.Address{Name: text}
+	}
+	return engine.Address{Kind: engine.Queue, Name: text}
+}
+
+func (f *far) spell(a engine.Address) (address string, capabilities []string) {
+	switch {
+	case a.Kind == engine.AnyKind:
+		return a.Name, nil
+	case f.product == rabbit && a.Kind == engine.Topic:
+		return "/exchanges/amq.topic/" + url.PathEscape(a.Name), nil
+	case f.product == rabbit:
+		return "/queues/" + url.PathEscape(a.Name), nil
+	case f.product == classic:
+		return a.Kind.String() + "://" + a.Name, nil
+	}
+	return a.Name, []string{a.Kind.String()}
+}
+
+// remoteError returns the error that the far side gave for a link, session or connection.
+func remoteError(err error) *amqp.Error {
+	if sessionErr, ok := errors.AsType[*amqp.SessionError](err); ok {
+		return sessionErr.RemoteErr
+	}
+	remote, _ := errors.AsType[*amqp.Error](err)
+	return remote
+}
+
+func describe(remote *amqp.Error) string {
+	if remote == nil {
+		return "no reason was given"
+	}
+	return human.Shorten(strings.TrimSuffix(string(remote.Condition)+": "+remote.Description, ": "), 1000)
+}
+
+// explain puts go-amqp's errors into plain words.
+func explain(err error) error {
+	if remote := remoteError(err); remote != nil {
+		return errors.New(describe(remote))
+	}
+	if _, closed := errors.AsType[*amqp.ConnError](err); closed || errors.Is(err, io.EOF) {
+		return fmt.Errorf("the connection was lost (%w)", err)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no answer within %s", connectTimeout)
+	}
+	return err
+}

@@ -1,0 +1,294 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/config"
+)
+
+// leaseInterval is how often a lease is checked, or asked for by a node that stands by.
+const leaseInterval = 500 * time.Millisecond
+
+// runner keeps one bridge going on this node, whenever this node holds its lease.
+type runner struct {
+	declaration
+	manager *Manager
+	local   engine.Address
+	meter   meter
+	// standby is set while another node has the lease.
+	standby atomic.Bool
+	stop    context.CancelFunc
+	done    chan struct{}
+
+	suspicion suspicion
+	keys      keyJudge
+}
+
+// startRunner carries on the counts of earlier, the bridge's stopped runner, if there was one.
+func startRunner(m *Manager, d declaration, earlier *runner) *runner {
+	r, spec := &runner{declaration: d, manager: m, done: make(chan struct{})}, d.spec
+	r.local, _ = spec.Local() // checked with the configuration
+	r.meter.log = m.options.Log.With("bridge", spec.Name)
+	r.meter.status = api.Bridge{
+		Name: spec.Name, Direction: spec.Direction, From: spec.From, To: spec.Target(),
+		Source: d.source, Node: m.options.Node, URL: spec.URLs[0],
+	}
+	if earlier != nil {
+		was, status := earlier.meter.read(), &r.meter.status
+		status.Forwarded, status.Rejected, status.Looped, status.Reconnects = was.Forwarded, was.Rejected, was.Looped, was.Reconnects
+	}
+	if r.local.Kind == engine.Queue {
+		r.meter.status.Queue = r.local.Name
+	}
+	r.meter.enter(api.BridgeConnecting)
+	if spec.Paused {
+		r.meter.enter(api.BridgePaused)
+	}
+	var ctx context.Context
+	ctx, r.stop = context.WithCancel(context.Background())
+	go r.run(ctx)
+	return r
+}
+
+func (r *runner) run(ctx context.Context) {
+	defer close(r.done)
+	for pause := (backoff{first: leaseInterval, longest: leaseInterval}); ; {
+		err := r.holdLease(ctx)
+		r.standby.Store(engine.CodeOf(err) == engine.ClientIDInUse)
+		if err != nil && ctx.Err() == nil && !r.standby.Load() {
+			r.meter.fail(err)
+		}
+		if pause.wait(ctx) != nil {
+			return
+		}
+	}
+}
+
+// holdLease runs the bridge until ctx ends or the lease is lost.
+func (r *runner) holdLease(ctx context.Context) error {
+	e, err := r.manager.options.Engine()
+	if err != nil {
+		return err
+	}
+	brokerID, err := r.manager.ensureBrokerID(ctx, e)
+	if err != nil {
+		return err
+	}
+	l, err := takeLease(e, r.spec.Name, r.spec.URLs[0])
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	r.standby.Store(false)
+	if err := r.subscribe(l); err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var link sync.WaitGroup
+	defer link.Wait()
+	defer cancel()
+	if r.spec.Paused {
+		r.meter.enter(api.BridgePaused)
+	} else {
+		link.Go(func() { r.keepConnected(ctx, l, brokerID) })
+	}
+	ticker := time.NewTicker(leaseInterval)
+	defer ticker.Stop()
+	for sharer := (sharer{engine: e}); l.err() == nil; {
+		if r.manager.options.Clustered {
+			sharer.share(ctx, r.meter.read())
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	return l.err()
+}
+
+// subscribe makes a push bridge's subscription at once, so that it collects messages before the far side is there.
+func (r *runner) subscribe(l *lease) error {
+	if r.spec.Direction != config.Push || r.local.Kind != engine.Topic {
+		return nil
+	}
+	source, err := l.openSource(r.local, r.spec.Selector, 1)
+	if err != nil {
+		return err
+	}
+	source.close()
+	for _, queue := range l.engine.Queues() {
+		own := r.local.Member == "" && queue.ClientID == clientID(r.spec.Name)
+		if own || (queue.Topic == r.local.Name && queue.ClientID == "" && queue.Subscription == r.local.Member && r.local.Member != "") {
+			r.meter.update(func(status *api.Bridge) { status.Queue = queue.Name })
+		}
+	}
+	return nil
+}
+
+// keepConnected tries each URL in turn, and waits only when all have failed.
+func (r *runner) keepConnected(ctx context.Context, l *lease, brokerID string) {
+	retry := backoff{first: r.spec.RetryDelay, longest: r.spec.MaxRetryDelay}
+	for {
+		for _, url := range r.spec.URLs {
+			r.meter.update(func(status *api.Bridge) { status.URL = url })
+			before, began := r.meter.read(), time.Now()
+			err := r.forward(ctx, l, brokerID, url)
+			if ctx.Err() != nil {
+				return
+			}
+			r.meter.fail(fmt.Errorf("%s: %w", url, err))
+			after := r.meter.read()
+			if after.Forwarded+after.Rejected > before.Forwarded+before.Rejected || time.Since(began) > 3*connectTimeout {
+				retry.reset()
+			}
+		}
+		if retry.wait(ctx) != nil {
+			return
+		}
+	}
+}
+
+// forward moves messages over one connection until it fails.
+func (r *runner) forward(ctx context.Context, l *lease, brokerID, url string) error {
+	endpoint, err := endpointOf(&r.spec, url)
+	if err != nil {
+		return err
+	}
+	f, err := endpoint.connect(ctx, "waggle-"+brokerID+"-"+r.spec.Name, l.engine.Limits().MessageBytes)
+	if err != nil {
+		return err
+	}
+	p := &pump{
+		window: r.spec.Window, meter: &r.meter, suspicion: &r.suspicion,
+		retry:        backoff{first: min(r.spec.RetryDelay, time.Second), longest: min(r.spec.MaxRetryDelay, time.Second)},
+		waitWhenFull: r.spec.Direction == config.Pull || r.spec.WhenFull == "wait",
+	}
+	if r.spec.DuplicateIDs {
+		p.hop.idScope = r.spec.Name
+	}
+	open := r.openPush
+	if r.spec.Direction == config.Pull {
+		open = r.openPull
+	}
+	closeSource, err := open(ctx, p, l, f, brokerID)
+	if err != nil {
+		f.close()
+		return err
+	}
+	defer closeSource()
+	defer f.close()
+	r.meter.enter(api.BridgeRunning)
+	return p.runOver(ctx, f)
+}
+
+// runOver is run, and also notices a connection that is lost while nothing is being sent.
+func (p *pump) runOver(ctx context.Context, f *far) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	finished := make(chan struct{})
+	defer close(finished)
+	watcher.Go(func() {
+		select {
+		case <-f.conn.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+		// go-amqp ignores a context while its socket takes nothing.
+		select {
+		case <-finished:
+		case <-time.After(stopGrace + goodbyeTimeout):
+			_ = f.wire.Close()
+		}
+	})
+	err := p.run(ctx)
+	select {
+	case <-f.conn.Done():
+		if _, refused := err.(*refusal); !refused { //nolint:errorlint // the pump does not wrap
+			return f.lost()
+		}
+	default:
+	}
+	return err
+}
+
+// farPlace names a far address for the trail. A Waggle gives its own id. Any
+// other broker is known by its network addresses, which mean something only here.
+func (r *runner) farPlace(f *far, address engine.Address, brokerID string) place {
+	if f.brokerID != "" {
+		if parsed, err := engine.ParseAddress(address.Name, address.Kind); err == nil {
+			address = parsed
+		}
+		return placeOf(address, f.brokerID)
+	}
+	names := []string{brokerID + ">" + f.wire.RemoteAddr().String()}
+	for _, text := range r.spec.URLs {
+		if url, err := config.ParseBrokerURL(text); err == nil {
+			names = append(names, brokerID+">"+strings.ToLower(url.Host))
+		}
+	}
+	return placeOf(address, names...)
+}
+
+func (r *runner) route(p *pump, from, to place) error {
+	if p.hop.from, p.hop.to = from, to; from[0] == to[0] {
+		return fmt.Errorf("the far broker is this one, so %s would feed itself: change the URL or the target", r.spec.From)
+	}
+	return nil
+}
+
+func (r *runner) openPush(ctx context.Context, p *pump, l *lease, f *far, brokerID string) (closeSource func(), err error) {
+	to := farAddress(r.spec.Target())
+	if r.spec.To == "" {
+		to = engine.Address{Kind: r.local.Kind, Name: r.local.Name}
+	}
+	p.hop.target, p.hop.targetKind = f.product, to.Kind
+	here := engine.Address{Kind: r.local.Kind, Name: r.local.Name}
+	if err := r.route(p, placeOf(here, brokerID), r.farPlace(f, to, brokerID)); err != nil {
+		return nil, err
+	}
+	if p.sink, err = f.openSink(ctx, to); err != nil {
+		return nil, err
+	}
+	selector := r.spec.Selector
+	if r.local.Kind == engine.Queue {
+		selector = p.hop.selector(selector)
+	}
+	source, err := l.openSource(r.local, selector, r.spec.Window)
+	if err != nil {
+		return nil, err
+	}
+	p.source = source
+	return source.close, nil
+}
+
+func (r *runner) openPull(ctx context.Context, p *pump, l *lease, f *far, brokerID string) (closeSource func(), err error) {
+	from := farAddress(r.spec.From)
+	p.hop.target = waggle
+	if err := r.route(p, r.farPlace(f, from, brokerID), placeOf(r.local, brokerID)); err != nil {
+		return nil, err
+	}
+	if p.sink, err = l.openSink(r.local); err != nil {
+		return nil, err
+	}
+	selector := r.spec.Selector
+	if from.Kind == engine.Queue && f.product == waggle {
+		selector = p.hop.selector(selector)
+	}
+	source, err := f.openSource(ctx, from, r.spec.Name, selector, r.spec.Window, &r.keys)
+	if err != nil {
+		return nil, err
+	}
+	p.source = source
+	return source.close, nil
+}
