@@ -1,0 +1,19 @@
+# Build from the repository's root: docker build -f deploy/Dockerfile -t waggle .
+FROM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+RUN sh deploy/image-root.sh /image
+
+FROM scratch
+COPY --from=build /image /
+COPY --from=build --chown=65532:65532 /image/var/lib/waggle /var/lib/waggle
+USER 65532:65532
+ENV PATH=/usr/bin
+ENV WAGGLE_USER=admin
+VOLUME /var/lib/waggle
+EXPOSE 5672 61613 8161
+HEALTHCHECK --interval=5s --start-period=60s CMD ["waggle", "ready"]
+ENTRYPOINT ["waggle"]
+CMD ["serve", "--config", "/etc/waggle/waggle.yaml"]

@@ -1,0 +1,203 @@
+//go:build deploy
+
+package deploy
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const repository = "../.."
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func run(t *testing.T, args ...string) string {
+	t.Helper()
+	return output(t, exec.Command(args[0], args[1:]...))
+}
+
+func output(t *testing.T, cmd *exec.Cmd) string {
+	t.Helper()
+	text, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, text)
+	}
+	return string(text)
+}
+
+// await runs a command until it succeeds.
+func await(t *testing.T, command func() *exec.Cmd) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(200 * time.Millisecond) {
+		cmd := command()
+		text, err := cmd.CombinedOutput()
+		if err == nil {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("%s: %v\n%s", cmd, err, text)
+		}
+	}
+}
+
+// network stands in for a container engine. Each container is a process in a
+// network namespace of its own, with the image's files as its root and the
+// image's user. Nothing is connected to the machine's own network.
+type network struct {
+	t        *testing.T
+	prefix   string // of namespace names
+	image    string
+	user     string
+	env      map[string]string
+	command  []string
+	health   []string
+	launched int
+}
+
+// newNetwork follows the Dockerfile.
+func newNetwork(t *testing.T) *network {
+	if os.Geteuid() != 0 {
+		t.Fatal("this test makes network namespaces, which needs root")
+	}
+	n := &network{t: t, prefix: fmt.Sprintf("waggle-%d-%s-", os.Getpid(), t.Name()), image: t.TempDir(), env: map[string]string{}}
+	dockerfile, err := os.ReadFile(repository + "/deploy/Dockerfile")
+	must(t, err)
+	for line := range strings.Lines(string(dockerfile)) {
+		var words []string
+		if start := strings.Index(line, `["`); start >= 0 {
+			must(t, json.Unmarshal([]byte(line[start:]), &words))
+		}
+		switch instruction, rest, _ := strings.Cut(strings.TrimSpace(line), " "); instruction {
+		case "RUN":
+			if script, fillsImage := strings.CutSuffix(rest, " /image"); fillsImage {
+				cmd := exec.Command("sh", "-c", script+` "$0"`, n.image)
+				cmd.Dir = repository
+				output(t, cmd)
+			}
+		case "USER":
+			n.user = rest
+		case "ENV":
+			name, value, _ := strings.Cut(rest, "=")
+			n.env[name] = value
+		case "ENTRYPOINT", "CMD":
+			n.command = append(n.command, words...)
+		case "HEALTHCHECK":
+			n.health = words
+		}
+	}
+	n.namespace("switch")
+	run(t, "ip", "-n", n.prefix+"switch", "link", "add", "switch", "up", "type", "bridge")
+	return n
+}
+
+func (n *network) namespace(name string) string {
+	run(n.t, "ip", "netns", "add", n.prefix+name)
+	n.t.Cleanup(func() { run(n.t, "ip", "netns", "delete", n.prefix+name) })
+	run(n.t, "ip", "-n", n.prefix+name, "link", "set", "lo", "up")
+	return n.prefix + name
+}
+
+type container struct {
+	*network
+	name, root string
+	// namespace and ip are those of the latest call of attach.
+	namespace, ip string
+	env           map[string]string
+	process       *exec.Cmd
+}
+
+func (n *network) create(name string) *container {
+	c := &container{network: n, name: name, root: filepath.Join(n.t.TempDir(), "root"), env: maps.Clone(n.env)}
+	run(n.t, "cp", "-a", n.image, c.root)
+	run(n.t, "chown", n.user, c.root+"/var/lib/waggle")
+	c.attach()
+	n.t.Cleanup(func() { c.stop(syscall.SIGKILL) })
+	return c
+}
+
+// attach gives the container a new address, as a pod gets each time it is made.
+func (c *container) attach() {
+	c.launched++
+	port := fmt.Sprint("port", c.launched)
+	c.namespace, c.ip = c.network.namespace(port), fmt.Sprint("10.77.0.", c.launched)
+	run(c.t, "ip", "-n", c.prefix+"switch", "link", "add", port, "up", "master", "switch", "type", "veth", "peer", "name", "eth0", "netns", c.namespace)
+	run(c.t, "ip", "-n", c.namespace, "address", "add", c.ip+"/24", "dev", "eth0")
+	run(c.t, "ip", "-n", c.namespace, "link", "set", "eth0", "up")
+}
+
+// publish stands in for DNS.
+func publish(containers []*container, names func(*container) string) {
+	hosts := "127.0.0.1 localhost\n"
+	for _, c := range containers {
+		hosts += c.ip + " " + names(c) + "\n"
+	}
+	for _, c := range containers {
+		must(c.t, os.WriteFile(c.root+"/etc/hosts", []byte(hosts), 0o644))
+	}
+}
+
+// exec is `docker exec`.
+func (c *container) exec(args ...string) *exec.Cmd {
+	chroot, err := exec.LookPath("chroot")
+	must(c.t, err)
+	line := []string{"netns", "exec", c.namespace, "env", "-i"}
+	for name, value := range c.env {
+		line = append(line, name+"="+value)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
+	c.t.Cleanup(cancel)
+	return exec.CommandContext(ctx, "ip", append(append(line, chroot, "--userspec="+c.user, c.root), args...)...)
+}
+
+func (c *container) waggle(args ...string) string {
+	c.t.Helper()
+	return output(c.t, c.exec(append([]string{"waggle"}, args...)...))
+}
+
+func (c *container) start() {
+	c.process = c.exec(c.command...)
+	c.process.Stderr = c.t.Output()
+	must(c.t, c.process.Start())
+}
+
+func (c *container) stop(signal syscall.Signal) {
+	if c.process != nil {
+		_ = c.process.Process.Signal(signal)
+		if err := c.process.Wait(); err != nil && signal == syscall.SIGTERM {
+			c.t.Errorf("%s: %v", c.name, err)
+		}
+		c.process = nil
+	}
+}
+
+func (c *container) awaitHealthy() { await(c.t, func() *exec.Cmd { return c.exec(c.health...) }) }
+
+// sendThroughEach leaves one message on every node.
+func sendThroughEach(containers []*container) {
+	for _, c := range containers {
+		c.waggle("send", "orders", "from "+c.name)
+	}
+}
+
+func (c *container) expectFromEach(containers []*container) {
+	c.t.Helper()
+	got := c.waggle("receive", "orders", "--count", fmt.Sprint(len(containers)), "--timeout", "1m")
+	for _, sender := range containers {
+		if strings.Count(got, "from "+sender.name) != 1 {
+			c.t.Errorf("%s received:\n%s", c.name, got)
+		}
+	}
+}
