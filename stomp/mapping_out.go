@@ -120,7 +120,11 @@ func writeAnnotations(w *headWriter, msg *message.Message) (asIs bool) {
 		case string(name) == engine.AnnotationReason:
 			w.text(hDeadLetterReason, value.Bytes())
 		case string(name) == engine.AnnotationOriginAddress:
-			w.text(hOriginalDestination, value.Bytes())
+			prefix := "/topic/" // unless the queue that held it has the destination's own name
+			if bytes.Equal(value.Bytes(), msg.Annotation(engine.AnnotationOriginQueue).Bytes()) {
+				prefix = "/queue/"
+			}
+			w.built(hOriginalDestination, append(append(w.scratch[:0], prefix...), value.Bytes()...))
 		case string(name) == engine.AnnotationOriginQueue:
 			w.text(hOriginalQueue, value.Bytes())
 		case shownAsIs(name):

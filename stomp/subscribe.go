@@ -69,9 +69,10 @@ func (m *machine) readSubscription(s *subscription) (o engine.ConsumerOptions, e
 	default:
 		h.reject("ack", mode, "auto, client or client-individual")
 	}
-	s.window, o.WindowBytes = m.readPrefetch()
 	s.browser = h.flag(hBrowser, false)
-	o.Browse = s.browser
+	if o.Browse = s.browser; !s.browser {
+		s.window, o.WindowBytes = m.readPrefetch()
+	}
 	o.Selector = h.namedText("selector")
 	o.NoLocal = h.namedFlag(false, "activemq.noLocal", "no-local")
 	o.Exclusive = h.namedFlag(false, "activemq.exclusive")
