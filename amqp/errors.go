@@ -43,6 +43,11 @@ func wireError(err error) *frame.Error {
 	return &frame.Error{Condition: conditionOf(engine.CodeOf(err)), Description: err.Error()}
 }
 
+// fatal reports whether an operation failed because the node cannot go on, which leaves its result unknown.
+func fatal(err error) bool {
+	return err != nil && (engine.CodeOf(err) == engine.Unavailable || engine.CodeOf(err) == engine.Internal)
+}
+
 // refusal is the wire form of an engine error for a link or a delivery. If the
 // node cannot serve, it ends the connection and the refusal is never written:
 // a client fails over, and tries again, only when it loses its connection.

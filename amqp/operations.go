@@ -69,7 +69,7 @@ func (s *session) awaitSettlement(first, count uint32, outcome engine.Outcome) {
 func (c *conn) afterBarrier(then func()) {
 	c.lastOp = c.client.Barrier()
 	c.await(operation{op: c.lastOp, then: func(err error) {
-		if err != nil {
+		if fatal(err) {
 			c.end(c.connectionError(err))
 		} else {
 			then()
@@ -126,18 +126,23 @@ func (c *conn) collect() {
 		c.unconfirmedBytes -= o.weight
 		var err error
 		for ; len(failures) > 0 && failures[0].Op <= o.op; failures = failures[1:] {
-			err = failures[0].Err
+			if !fatal(err) {
+				err = failures[0].Err
+			}
 		}
 		c.writeConfirmation()
 		switch {
 		case o.then != nil:
 			o.then(err)
-		case err != nil:
+		case fatal(err):
 			c.end(c.connectionError(err))
+		case err != nil:
+			// The engine had taken a message back, so the client must expect these again.
+			o.session.writeDisposition(frame.Sender, o.delivery.id, o.count, true, stateOf(engine.Fail))
 		default:
 			o.session.writeDisposition(frame.Sender, o.delivery.id, o.count, true, stateOf(o.outcome))
 		}
-		if err != nil && c.phase == ended {
+		if fatal(err) {
 			// Later replies would claim that what failed is safe.
 			c.operations = fifo[operation]{}
 		}

@@ -60,6 +60,10 @@ func (o *outbound) openSource(request *frame.Attach) (*frame.Terminus, *frame.Er
 		hint = engine.Topic
 	}
 	options, err := parseAddress(granted.Address, hint)
+	if options.Address.Member != "" && hint == engine.Queue {
+		// JMS programs for Artemis name a subscription's queue as a Queue.
+		options.Address.Kind = engine.AnyKind
+	}
 	if err == nil {
 		err = readLinkProperties(&options, request.Properties)
 	}
@@ -72,15 +76,13 @@ func (o *outbound) openSource(request *frame.Attach) (*frame.Terminus, *frame.Er
 	if options.Address.Kind != engine.Queue && options.Address.Member == "" && !options.Address.Temporary() {
 		options.Subscription = subscriptionOf(request)
 	}
-	// On a topic every consumer gets a copy, and JMS clients say so.
-	options.Browse = asked.DistributionMode == distributionCopy && options.Address.Kind != engine.Topic
-	options.Owner = o
-	if o.consumer, err = o.session.conn.client.Consume(options); err != nil {
+	options.Browse, options.Owner = asked.DistributionMode == distributionCopy && hint != engine.Topic, o
+	if o.consumer, err = consume(o.session.conn.client, options); err != nil {
 		return nil, o.session.conn.refusal(err)
 	}
 
 	kind := o.consumer.Address().Kind
-	o.browser = options.Browse && kind != engine.Topic
+	o.browser = options.Browse && (kind != engine.Topic || options.Address.Member != "")
 	granted.Capabilities = kindCapabilities(asked.Capabilities, kind)
 	granted.DistributionMode = distributionMove
 	if o.browser || kind == engine.Topic {
@@ -94,6 +96,28 @@ func (o *outbound) openSource(request *frame.Attach) (*frame.Terminus, *frame.Er
 		o.defaultOutcome = outcome
 	}
 	return granted, nil
+}
+
+// consume applies what suits the destination's kind. On a topic "copy" is no
+// browser, since every consumer gets a copy; on a queue "durable" is no
+// subscription. If the client named no kind, the destination that exists decides.
+func consume(client *engine.Conn, options engine.ConsumerOptions) (*engine.Consumer, error) {
+	if options.Address.Kind != engine.Topic {
+		subscription := options.Subscription
+		options.Subscription = engine.Subscription{}
+		consumer, err := client.Consume(options)
+		switch {
+		case err == nil && subscription.Durable && consumer.Address().Kind == engine.Topic:
+			consumer.Close(engine.Release)
+		case err != nil && options.Browse && options.Address.Kind == engine.AnyKind && engine.CodeOf(err) == engine.Invalid:
+			// A topic cannot be browsed. Any other fault is found again below.
+		default:
+			return consumer, err
+		}
+		options.Address.Kind, options.Subscription = engine.Topic, subscription
+	}
+	options.Browse = options.Browse && options.Address.Member != ""
+	return client.Consume(options)
 }
 
 // subscriptionOf follows the JMS mapping: links to a shared subscription are

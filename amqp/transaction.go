@@ -137,12 +137,12 @@ func (in *inbound) discharge(d incoming, tx *transaction, fail bool) {
 		c.rollBack(tx)
 	}
 	in.afterOperations(func(err error) {
-		switch code := engine.CodeOf(err); {
-		case err != nil && (code == engine.Unavailable || code == engine.Internal):
+		switch {
+		case fatal(err):
 			// It may yet be recovered as committed: only a lost connection says "in doubt".
 			c.end(c.connectionError(err))
 			return
-		case err != nil && code == engine.TransactionTimeout:
+		case engine.CodeOf(err) == engine.TransactionTimeout:
 			refusal = c.commitError(frame.TransactionTimeout, err.Error())
 		case err != nil:
 			refusal = c.commitError(frame.TransactionRollback, err.Error())
