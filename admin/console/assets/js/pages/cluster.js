@@ -2,7 +2,7 @@ import * as api from "../api.js";
 import { capital, compact, count, plural, rate } from "../format.js";
 import { html } from "../html.js";
 import { latestRate, QUICK_MS, useHistory, useLoad } from "../live.js";
-import { Badge, Bar, Card, Page, Status } from "../parts/basics.js";
+import { Badge, Bar, Card, Empty, Page, Status } from "../parts/basics.js";
 import { Chart } from "../parts/chart.js";
 import { figure, Table } from "../parts/table.js";
 
@@ -114,7 +114,9 @@ export function ClusterPage() {
         ${cluster.warnings?.map((warning) => html`<p class="notice warn">${capital(warning)}</p>`)}
         <div class="columns">
           <${Card} title="Flow between nodes" aside=${html`<span class="muted">Work moves to idle consumers</span>`}>
-            <${FlowMap} nodes=${cluster.nodes} flows=${flows} />
+            ${cluster.nodes.length > 1
+              ? html`<${FlowMap} nodes=${cluster.nodes} flows=${flows} />`
+              : html`<${Empty} title="This node runs alone">Start nodes with <code>--cluster</code> and <code>--join</code> to share the work.<//>`}
           <//>
           <${Chart} title="Backlog" history=${history} series=${series} format=${count} />
         </div>

@@ -7,7 +7,7 @@ import { TrafficCharts } from "../parts/chart.js";
 import { StateBadge } from "../parts/diagnosis.js";
 import { link } from "../router.js";
 
-const EXAMINED = 8;
+const EXAMINED = 6;
 const GRAVITY = ["stuck", "slow"];
 
 /** Diagnoses the deepest queues and those that have waited longest: a stuck one soon is one or the other.
@@ -45,9 +45,11 @@ function Attention() {
     <//>`;
 }
 
-/** @param {{ label: string, used: number, of: number, note: string }} props */
-const Gauge = ({ label, used, of, note }) => html`
-  <div class="gauge"><span>${label}</span><span><b>${bytes(used)}</b> <span class="muted">${note}</span></span><${Bar} value=${used} of=${of} /></div>`;
+/** @param {{ title: string, node: string, used: number, of: number, note: string }} props */
+const Gauge = ({ title, node, used, of, note }) => html`
+  <${Card} title=${html`${title} <small>on <bdi>${node}</bdi></small>`} aside=${html`<span><b>${bytes(used)}</b> <small>${note}</small></span>`}>
+    <${Bar} value=${used} of=${of} />
+  <//>`;
 
 /** @param {{ history: import("../live.js").History<API.Overview> }} props */
 export function OverviewPage({ history }) {
@@ -66,11 +68,9 @@ export function OverviewPage({ history }) {
         </dl>
         <${TrafficCharts} history=${history} />
         <${Attention} />
-        <${Card} title=${html`This node <small><bdi>${now.node}</bdi> · up ${age(now.started, now.time)}</small>`}>
-          <div class="columns padded">
-            <${Gauge} label="Messages in memory" used=${now.memory_bytes} of=${now.memory_limit} note="· process limit ${bytes(now.memory_limit)}" />
-            <${Gauge} label="Data on disk" used=${now.disk_bytes} of=${now.disk_bytes + now.disk_free_bytes} note="· ${bytes(now.disk_free_bytes)} free" />
-          </div>
-        <//>`}
+        <div class="columns">
+          <${Gauge} title="Messages in memory" node=${now.node} used=${now.memory_bytes} of=${now.memory_limit} note="process limit ${bytes(now.memory_limit)}" />
+          <${Gauge} title="Data on disk" node=${now.node} used=${now.disk_bytes} of=${now.disk_bytes + now.disk_free_bytes} note="${bytes(now.disk_free_bytes)} free" />
+        </div>`}
     <//>`;
 }

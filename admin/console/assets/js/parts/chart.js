@@ -5,7 +5,6 @@ import { html } from "../html.js";
 import { rates, sentIn } from "../live.js";
 import { Card } from "./basics.js";
 
-const HEIGHT = 190;
 const SHORTEST_SPAN_SECONDS = 30;
 const FONT = "11px system-ui, sans-serif";
 
@@ -24,7 +23,7 @@ function plotOptions(host, lines, onPoint) {
   const axis = { stroke: ink, font: FONT, ticks: { show: false } };
   return {
     width: host.clientWidth,
-    height: HEIGHT,
+    height: host.clientHeight,
     padding: [10, 24, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
@@ -45,7 +44,7 @@ function plotOptions(host, lines, onPoint) {
       spanGaps: true,
       points: { show: false },
       stroke: () => colour(line),
-      fill: () => colour(line).replace(/^rgb\((.*)\)$/, "rgba($1, 0.08)"),
+      fill: line === 0 ? () => colour(line).replace(/^rgb\((.*)\)$/, "rgba($1, 0.1)") : undefined,
     }))],
   };
 }
@@ -60,7 +59,7 @@ export function Chart({ title, history, series, format }) {
   useLayoutEffect(() => {
     const element = /** @type {HTMLElement} */ (host.current);
     const made = (plot.current = new uPlot(plotOptions(element, series.length, setPointed), [[], ...series.map(() => [])], element));
-    const sizes = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: HEIGHT }));
+    const sizes = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: element.clientHeight }));
     const themes = new MutationObserver(() => made.redraw());
     sizes.observe(element);
     themes.observe(document.documentElement, { attributeFilter: ["data-theme"] });

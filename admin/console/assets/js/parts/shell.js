@@ -59,7 +59,6 @@ export function Shell({ section, session, overview: { data, error }, onLogOut, c
   const [help, setHelp] = useState(false);
   const logOut = useAction();
   useShortcuts(() => setHelp(true));
-  useEffect(() => document.querySelector(".sections [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" }), [section]);
   const [tone, state] = error ? ["bad", "No answer"] : data?.not_ready ? ["warn", "Not ready"] : ["good", "Live"];
   return html`
     <button class="skip" onClick=${() => document.querySelector("h1")?.focus()}>Skip to the content</button>
