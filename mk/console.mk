@@ -3,7 +3,7 @@ CONSOLE := admin/console
 CONSOLE_MODULES := $(CONSOLE)/node_modules/.package-lock.json
 CONSOLE_LIB := $(CONSOLE)/assets/lib
 
-.PHONY: console-lint console-types console-libs console-screenshots bench-metrics
+.PHONY: console-lint console-types console-libs console-screenshots need-prometheus bench-metrics
 
 lint: console-lint
 generate: console-types
@@ -29,3 +29,14 @@ console-libs: $(CONSOLE_MODULES) ## Refresh the console's libraries from the ver
 
 console-types:
 	$(GO) test ./$(CONSOLE) -run TestTypeDeclarationsMatchTheAPI -update
+
+interop: need-prometheus
+need-prometheus:
+	$(call need,prometheus --version >/dev/null 2>&1 && promtool --version,Prometheus and promtool (Debian: prometheus))
+
+console-screenshots: need-chromium .cache/interop/node/fetched ## Picture every page of the console in .cache/screenshots, and renew docs/console.png
+	SCREENSHOTS='$(abspath .cache/screenshots)' $(INTEROP_TEST) ./interop/operate -run TestConsolePagesFitEveryScreen
+	cp .cache/screenshots/overview-light.png docs/console.png
+
+bench-metrics: ## Measure what a scrape every second costs the durable benchmark
+	$(GO) test -tags interop ./interop/operate -run '^$$' -bench MetricsCost -benchtime 20x
