@@ -61,11 +61,8 @@ func round(b *testing.B, node *broker.Broker, load bench.Options, scraped bool) 
 	var scraper sync.WaitGroup
 	defer scraper.Wait()
 	defer stop()
-	var started time.Time
-	var took time.Duration
-	load.OnEnd = func() { took = time.Since(started) }
 	load.OnStart = func() {
-		started = time.Now()
+		started := time.Now()
 		scraper.Go(func() {
 			for wait := time.Second / 2; scraped; wait += time.Second {
 				select {
@@ -81,7 +78,7 @@ func round(b *testing.B, node *broker.Broker, load bench.Options, scraped bool) 
 	if err != nil || result.Lost > 0 {
 		b.Fatalf("%v: %+v", err, result)
 	}
-	return float64(result.Received) / took.Seconds()
+	return result.ReceiveRate
 }
 
 func scrape(b *testing.B, node *broker.Broker) []byte {
