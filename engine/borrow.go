@@ -76,7 +76,7 @@ func (e *Engine) startBorrowing(c *Consumer, collecting *borrower) {
 	}
 	o := &b.opening
 	o.Convert, o.Priority, o.Since = c.convert, c.priority, c.since
-	o.Browse, o.Operator, o.Exclusive, o.Collect = c.browser, c.operator, c.exclusive, c.collects
+	o.Browse, o.Operator, o.Exclusive, o.Private, o.Collect = c.browser, c.operator, c.exclusive, c.private, c.collects
 	if c.selector != nil {
 		o.Selector = c.selector.String()
 	}

@@ -25,6 +25,7 @@ type Consumer struct {
 	browser     bool
 	operator    bool
 	exclusive   bool
+	private     bool
 	collects    bool
 	// feed is the topic pattern for which it keeps a feed from the other shards open.
 	feed string
@@ -204,7 +205,7 @@ func (c *Consumer) report(d *dispatcher) {
 }
 
 // Close detaches the consumer. What it took and has not settled, outside a
-// transaction, gets the outcome, which is Release or Fail.
+// transaction, gets the outcome, which is Release, Return or Fail.
 func (c *Consumer) Close(outcome Outcome) {
 	c.conn.mu.Lock()
 	c.conn.flush()

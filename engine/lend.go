@@ -67,13 +67,13 @@ type opening struct {
 	Queue definition
 	Home  uint64
 	// Create makes the slice if the shard has none.
-	Create                               bool
-	Selector                             string
-	Convert                              bool
-	IDs                                  []MessageID
-	Priority                             int
-	Since                                int64
-	Browse, Operator, Exclusive, Collect bool
+	Create                                        bool
+	Selector                                      string
+	Convert                                       bool
+	IDs                                           []MessageID
+	Priority                                      int
+	Since                                         int64
+	Browse, Operator, Exclusive, Private, Collect bool
 	// Closed is for a consumer that only holds messages in a transaction.
 	Closed bool
 }
@@ -85,7 +85,7 @@ func (s *Session) opened(in *wire.Reader) {
 		return
 	}
 	c, err := e.newConsumer(ConsumerOptions{
-		Selector: o.Selector, IDs: o.IDs, Priority: o.Priority, Browse: o.Browse, Operator: o.Operator, Exclusive: o.Exclusive,
+		Selector: o.Selector, IDs: o.IDs, Priority: o.Priority, Browse: o.Browse, Operator: o.Operator, Exclusive: o.Exclusive, Private: o.Private,
 	}, o.Convert)
 	for attached := false; !attached; {
 		var q *queue

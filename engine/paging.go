@@ -232,7 +232,9 @@ func (q *queue) trim(s *step, aheadBytes int64) {
 				allowance -= r.footprint() + max(r.liveBytes, int64(r.blobBytes))
 				continue
 			}
-			cooled = q.pageOut(s, r) || cooled
+			if len(q.leaving) == 0 || r != q.leaving[0].run { // or its mover would read it again for ever
+				cooled = q.pageOut(s, r) || cooled
+			}
 		}
 		if cooled {
 			l.cool()

@@ -32,7 +32,7 @@ const (
 func (e *Engine) answerer(name string) answerer {
 	switch name {
 	case string(syncQuestion):
-		return answerFunc[struct{}, struct{}](func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
+		return listing(func() (none struct{}) { return none })
 	case string(existsQuestion):
 		return answerFunc[Address, bool](e.existsHere)
 	case string(clientQuestion):
@@ -40,15 +40,15 @@ func (e *Engine) answerer(name string) answerer {
 	case string(chunkQuestion):
 		return answerFunc[chunkRequest, []byte](e.chunkHere)
 	case string(queuesQuestion):
-		return answerFunc[struct{}, []QueueInfo](func(context.Context, struct{}) ([]QueueInfo, error) { return e.LocalQueues(), nil })
+		return listing(e.LocalQueues)
 	case string(detailQuestion):
 		return answerFunc[string, *sliceDetail](e.detailHere)
 	case string(topicsQuestion):
-		return answerFunc[struct{}, []TopicInfo](e.topicsHere)
+		return listing(e.LocalTopics)
 	case string(connsQuestion):
-		return answerFunc[struct{}, []ConnInfo](func(context.Context, struct{}) ([]ConnInfo, error) { return e.LocalConnections(), nil })
+		return listing(e.LocalConnections)
 	case string(transactionsQuestion):
-		return answerFunc[struct{}, []TransactionInfo](e.transactionsHere)
+		return listing(e.LocalTransactions)
 	case string(purgeQuestion):
 		return answerFunc[string, int64](e.purgeHere)
 	case string(evictQuestion):
@@ -62,6 +62,10 @@ type answerer interface {
 }
 
 type answerFunc[Q, A any] func(context.Context, Q) (A, error)
+
+func listing[A any](list func() A) answerFunc[struct{}, A] {
+	return func(context.Context, struct{}) (A, error) { return list(), nil }
+}
 
 func (f answerFunc[Q, A]) answerJSON(request []byte) ([]byte, error) {
 	var q Q

@@ -17,6 +17,7 @@ const (
 	FailHere                // like Fail, and never to this consumer again
 	Reject                  // dead-letter now
 	Keep                    // only on rollback: the consumer still holds it
+	Return                  // back to its place and marked as redelivered, but not counted as one more try
 )
 
 // Ref is a held message. Settle it at most once. After its consumer has
@@ -91,6 +92,13 @@ func (q *queue) settleOwn(s *step, c *Consumer, r *run, i int, outcome Outcome) 
 		q.depart(s, r, i, reasonRejected)
 		return
 	case Release:
+		q.requeue(s, r, i)
+		return
+	case Return:
+		if slot.tries == 0 {
+			slot.addTry()
+			s.touch(r)
+		}
 		q.requeue(s, r, i)
 		return
 	case passOver:

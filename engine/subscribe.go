@@ -31,7 +31,9 @@ type ConsumerOptions struct {
 	NoLocal      bool
 	Browse       bool
 	Exclusive    bool // while it is attached, one consumer gets everything
-	Priority     int
+	// Private refuses, with InUse, to share the queue with the consumers of another connection.
+	Private  bool
+	Priority int
 	// WindowBytes, if positive, stops deliveries while this much is held.
 	WindowBytes int64
 	// Operator marks a management job: it needs MayBrowse or MayManage, creates
@@ -56,10 +58,13 @@ func (c *Conn) Consume(o ConsumerOptions) (*Consumer, error) {
 	} else if limit := e.Limits().Consumers; len(c.consumers) >= limit {
 		return nil, Errorf(LimitExceeded, "the connection has its limit of %d consumers; close some, or raise the limit", limit)
 	}
-	if o.Subscription != (Subscription{}) && o.Address.Kind == AnyKind {
-		o.Address.Kind = Topic
+	// With no kind stated, a client's terms for the other kind are no error.
+	stated := o.Address.Kind
+	if o.Address = e.resolveKind(o.Address); stated == AnyKind && o.Address.Kind == Queue {
+		o.Subscription = Subscription{}
+	} else if stated == AnyKind {
+		o.Browse = false
 	}
-	o.Address = e.resolveKind(o.Address)
 	consumer, err := e.newConsumer(o, c.stringHeaders)
 	if err != nil {
 		return nil, err
@@ -100,7 +105,7 @@ func (e *Engine) newConsumer(o ConsumerOptions, convert bool) (*Consumer, error)
 	c := &Consumer{
 		id: e.lastHolder.Add(1), owner: o.Owner, address: o.Address, selector: compiled, convert: convert && compiled != nil,
 		priority: o.Priority, windowBytes: o.WindowBytes, since: e.nowMillis(),
-		browser: o.Browse, operator: o.Operator, exclusive: o.Exclusive,
+		browser: o.Browse, operator: o.Operator, exclusive: o.Exclusive, private: o.Private,
 	}
 	if o.IDs != nil {
 		c.ids = make(map[MessageID]struct{}, len(o.IDs))
@@ -315,6 +320,9 @@ func (c *Conn) attach(consumer *Consumer, q *queue) (attached bool, err error) {
 		} else if b != nil && !b.Shared && consumer.keepsGroups() && slices.ContainsFunc(q.consumers, (*Consumer).keepsGroups) {
 			err = Errorf(InUse, "%s already has a consumer; close that one, or use a shared subscription", q.description())
 			return
+		} else if slices.ContainsFunc(q.consumers, consumer.clashesWith) {
+			err = Errorf(InUse, "%s is private to one connection at a time; close the other connection's consumers first", q.description())
+			return
 		}
 		attached = true
 		q.attach(consumer, s.now)
@@ -326,6 +334,10 @@ func (c *Conn) attach(consumer *Consumer, q *queue) (attached bool, err error) {
 		}
 	})
 	return attached, err
+}
+
+func (c *Consumer) clashesWith(other *Consumer) bool {
+	return (c.private || other.private) && c.conn != other.conn && c.keepsGroups() && other.keepsGroups()
 }
 
 // subscriberLeft ends a non-durable subscription with its last consumer.

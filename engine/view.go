@@ -225,7 +225,8 @@ func (d *QueueDetail) addSlice(part SliceInfo) {
 	d.Slices = append(d.Slices, part)
 }
 
-func (e *Engine) topicsHere(context.Context, struct{}) (infos []TopicInfo, _ error) {
+// LocalTopics returns the topics as this shard has seen them.
+func (e *Engine) LocalTopics() (infos []TopicInfo) {
 	e.mu.RLock()
 	topics := slices.Collect(maps.Values(e.topics))
 	for _, t := range topics {
@@ -241,7 +242,7 @@ func (e *Engine) topicsHere(context.Context, struct{}) (infos []TopicInfo, _ err
 			}
 		}
 	}
-	return infos, nil
+	return infos
 }
 
 // Topics returns every topic, sorted by name.
@@ -276,7 +277,8 @@ func (e *Engine) Connections() []ConnInfo {
 	return all
 }
 
-func (e *Engine) transactionsHere(context.Context, struct{}) (infos []TransactionInfo, _ error) {
+// LocalTransactions returns the open transactions of this shard's clients that hold work.
+func (e *Engine) LocalTransactions() (infos []TransactionInfo) {
 	for _, c := range e.allConns() {
 		c.mu.Lock()
 		for t := range c.transactions {
@@ -289,7 +291,7 @@ func (e *Engine) transactionsHere(context.Context, struct{}) (infos []Transactio
 		}
 		c.mu.Unlock()
 	}
-	return infos, nil
+	return infos
 }
 
 // Transactions returns the open transactions that hold work, oldest first.

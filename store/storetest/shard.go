@@ -109,7 +109,7 @@ func (s *Shard) Writable() error { return s.Full }
 func (s *Shard) SyncOne() bool {
 	var group store.Group
 	s.Take(&group, 1)
-	if some, _ := s.Waiting(); !some && len(group.Batches) == 0 {
+	if len(group.Batches) == 0 {
 		return false
 	}
 	for _, b := range group.Batches {
@@ -118,6 +118,19 @@ func (s *Shard) SyncOne() bool {
 	group.Recycle()
 	s.Finish(&group)
 	return true
+}
+
+// KeepSyncing makes every batch safe as it comes, until the shard fails.
+func (s *Shard) KeepSyncing() {
+	for {
+		for s.SyncOne() {
+		}
+		select {
+		case <-s.Signal():
+		case <-s.Failed():
+			return
+		}
+	}
 }
 
 // Crash returns the shard as a restart would find it.
