@@ -237,6 +237,7 @@ func (j *job) commit(batch []engine.Delivery, target *engine.Target) error {
 				RemoveAnnotations: []string{engine.AnnotationReason, engine.AnnotationOriginAddress, engine.AnnotationOriginQueue},
 				ClearExpiry:       true, ClearSchedule: true,
 			}), d.Tail)
+			d.ExpiresMillis = 0
 		}
 		tx.Move(d, target, m, j.verb == verbCopy)
 	}

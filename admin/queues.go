@@ -114,10 +114,11 @@ func (s *Server) getQueue(c *Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return api.QueueDetail{
-		Queue: viewQueue(q.QueueInfo), Time: s.Now(), Policy: viewPolicy(q.Policy),
-		ConsumerList: viewConsumers(&q),
-	}, nil
+	detail := api.QueueDetail{Queue: viewQueue(q.QueueInfo), Time: s.Now(), Policy: viewPolicy(q.Policy), ConsumerList: viewConsumers(&q)}
+	if s.Cluster != nil {
+		detail.Slices = each(q.Slices, viewSlice)
+	}
+	return detail, nil
 }
 
 func (s *Server) diagnose(c *Call) (any, error) {
@@ -125,7 +126,7 @@ func (s *Server) diagnose(c *Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	facts := why.Facts{Now: s.Now(), Queue: q, Unreachable: c.coverage().Unreachable, NotReady: c.Engine.Ready(), Queues: c.queues(), Topics: c.topics()}
+	facts := why.Facts{Now: s.Now(), Queue: q, Unreachable: q.Unreachable, NotReady: c.Engine.Ready(), Queues: c.queues(), Topics: c.topics()}
 	facts.DeadLetterQueue = s.deadLetterQueues(facts.Queues)[q.Name]
 	if s.Bridges != nil {
 		facts.Bridges = s.Bridges()

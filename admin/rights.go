@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/admin/why"
@@ -51,7 +53,11 @@ func (c *Call) require(a engine.Address, anyOf ...engine.Permission) error {
 
 // queues lists the queues that the caller may see.
 func (c *Call) queues() []engine.QueueInfo {
-	return slices.DeleteFunc(c.Engine.Queues(), func(q engine.QueueInfo) bool { return !c.allowed(guardOf(&q), lookRights...) })
+	all := c.Engine.Queues()
+	if len(all) > 0 {
+		c.missing = append(c.missing, all[0].Unreachable...)
+	}
+	return slices.DeleteFunc(all, func(q engine.QueueInfo) bool { return !c.allowed(guardOf(&q), lookRights...) })
 }
 
 // topics lists the topics that the caller may see.
@@ -73,22 +79,23 @@ func (c *Call) destination(kind engine.Kind) (engine.Address, error) {
 func (c *Call) queue(anyOf ...engine.Permission) (engine.QueueDetail, error) {
 	// The names that the engine gives to subscriptions need not read as addresses.
 	q, err := c.Engine.Queue(c.Path("name"))
-	if err == nil {
-		return q, c.require(guardOf(&q.QueueInfo), anyOf...)
-	} else if engine.CodeOf(err) != engine.NotFound {
-		return q, err
+	if engine.CodeOf(err) == engine.NotFound {
+		a, badName := c.destination(engine.Queue)
+		if badName != nil {
+			return q, badName
+		}
+		if a.Name != c.Path("name") && a.Member == "" {
+			q, err = c.Engine.Queue(a.Name)
+		}
+		if engine.CodeOf(err) == engine.NotFound {
+			return q, cmp.Or(c.require(a, anyOf...), c.noSuchQueue(c.Path("name")))
+		}
 	}
-	a, err := c.destination(engine.Queue)
 	if err != nil {
 		return q, err
 	}
-	if q, err = c.Engine.Queue(a.Name); err == nil && a.Member == "" {
-		return q, c.require(guardOf(&q.QueueInfo), anyOf...)
-	}
-	if err := c.require(a, anyOf...); err != nil {
-		return q, err
-	}
-	return q, c.noSuchQueue(c.Path("name"))
+	c.missing = append(c.missing, q.Unreachable...)
+	return q, c.require(guardOf(&q.QueueInfo), anyOf...)
 }
 
 func (c *Call) noSuchQueue(name string) error {
@@ -98,6 +105,9 @@ func (c *Call) noSuchQueue(name string) error {
 		hint = fmt.Sprintf("did you mean %q?", queues[at].Name)
 	} else if at := slices.IndexFunc(topics, func(t engine.TopicInfo) bool { return why.Similar(name, t.Name) }); at >= 0 {
 		hint = fmt.Sprintf("there is a topic %q, whose subscriptions are queues with names of their own", topics[at].Name)
+	}
+	if missing := c.coverage().Unreachable; len(missing) > 0 {
+		hint += fmt.Sprintf(" (%s did not answer, and may have it)", strings.Join(missing, ", "))
 	}
 	return refuse(api.CodeNotFound, "there is no queue %q: %s", name, hint)
 }

@@ -77,6 +77,8 @@ type Call struct {
 	query     url.Values
 	badQuery  error
 	streaming bool
+	// missing are the nodes that gave no answer to some question of this call.
+	missing []string
 	// reported means that the stream itself has told the client of the handler's error.
 	reported bool
 }
@@ -108,6 +110,8 @@ func (s *Server) serve(route *Route, w http.ResponseWriter, r *http.Request) {
 	case c.streaming:
 	case err != nil:
 		writeError(w, r, err)
+	case route.ResponseMedia != "":
+		w.Header().Set("Content-Type", route.ResponseMedia) // the stream was empty
 	case result == nil:
 		w.WriteHeader(http.StatusNoContent)
 	case created.Created:

@@ -59,8 +59,7 @@ func exportQueue(c *Call) (any, error) {
 	if missing := c.coverage().Unreachable; len(missing) > 0 {
 		c.writer.Header().Set(api.HeaderUnreachable, strings.Join(missing, ", "))
 	}
-	stream := c.Stream()
-	out := bufio.NewWriterSize(stream, 64<<10)
+	out := bufio.NewWriterSize(c.Stream(), 64<<10)
 	// The depth at the start ends the export even if producers outrun it.
 	err = c.browse(q.Name, f, q.Depth, func(d *engine.Delivery) error {
 		return jsonl.Write(out, jsonl.Entry{ID: d.ID.String(), Data: d.Data, Tail: d.Tail, StringProperties: d.StringHeaders})
@@ -68,11 +67,7 @@ func exportQueue(c *Call) (any, error) {
 	if err = cmp.Or(err, whole()); err != nil {
 		return nil, err
 	}
-	if err := out.Flush(); err != nil {
-		return nil, err
-	}
-	_, err = stream.Write(nil) // starts the answer even if it is empty
-	return nil, err
+	return nil, out.Flush()
 }
 
 // importer sends messages in transactions, so that it always knows exactly how many are in.

@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"slices"
+
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/engine"
 )
@@ -16,7 +18,12 @@ func each[From, To any](from []From, convert func(From) To) []To {
 	return to
 }
 
-func (c *Call) coverage() api.Coverage { return api.Coverage{} }
+// coverage names the nodes that are down now, or were too slow for this call.
+func (c *Call) coverage() api.Coverage {
+	nodes := slices.Concat(c.missing, c.Engine.Unreachable())
+	slices.Sort(nodes)
+	return api.Coverage{Unreachable: slices.Compact(nodes)}
+}
 
 func kindOf(q *engine.QueueInfo) string {
 	switch {
@@ -35,7 +42,7 @@ func viewQueue(q engine.QueueInfo) api.Queue {
 		Depth: q.Depth, Ready: q.Ready, InFlight: q.InFlight, BackingOff: q.BackingOff, Scheduled: q.Scheduled,
 		Bytes: q.Bytes, Consumers: q.Consumers,
 		Oldest: q.Oldest, NextDue: q.NextDue, LastDelivery: q.LastDelivery, LastAck: q.LastAck,
-		Counters: api.Counters(q.Counters),
+		Counters: api.Counters(q.Counters), Coverage: api.Coverage{Unreachable: q.Unreachable},
 	}
 }
 
@@ -62,6 +69,10 @@ func viewConsumers(q *engine.QueueDetail) []api.Consumer {
 			Unsent: c.Unsent, OldestHeld: c.OldestHeld, Groups: c.Groups, Delivered: c.Delivered, Since: c.Since,
 		}
 	})
+}
+
+func viewSlice(s engine.SliceInfo) api.Slice {
+	return api.Slice{Node: s.Node, Depth: s.Depth, Ready: s.Ready, InFlight: s.InFlight, Consumers: s.Consumers}
 }
 
 func viewTopic(t engine.TopicInfo) api.Topic {

@@ -1,0 +1,121 @@
+// Package admintest runs the HTTP API on a real engine in memory, for tests.
+// Every answer is checked against the API's own openapi.json on its way out.
+package admintest
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/wagglemq/waggle/admin"
+	"github.com/wagglemq/waggle/admin/client"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/auth"
+	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/store/pebbledb"
+)
+
+// Broker is the API and what stands behind it.
+type Broker struct {
+	URL    string
+	Engine *engine.Engine
+	Server *admin.Server
+
+	http    *http.Client
+	checker *checker
+	ahead   atomic.Int64
+	log     syncBuffer
+}
+
+// Start runs a broker with the given configuration until the test ends. adjust may change the API's options.
+func Start(t testing.TB, configuration string, adjust ...func(*admin.Options)) *Broker {
+	t.Helper()
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	b := &Broker{}
+	live, err := config.NewLive(config.Source{Text: []byte(configuration)})
+	must(err)
+	logins, err := auth.New(auth.Options{Config: live, Log: slog.New(slog.NewTextHandler(&b.log, nil))})
+	must(err)
+	db, err := pebbledb.Open(pebbledb.Options{Memory: true, MemoryBytes: 64 << 20})
+	must(err)
+	b.Engine, err = engine.Open(engine.Options{Shard: db.Shard(), Node: "node1", MemoryBytes: 16 << 20, Settings: live.Settings(), Now: b.now})
+	must(err)
+	must(live.Attach(b.Engine))
+	must(logins.Attach(b.Engine))
+	options := admin.Options{
+		Engine: func() (*engine.Engine, error) { return b.Engine, nil }, Auth: logins, Config: live, Node: "node1", Now: b.now,
+		Backup: func(_ context.Context, w io.Writer) error { return db.Backup(w) },
+	}
+	for _, change := range adjust {
+		change(&options)
+	}
+	b.Server = admin.New(options)
+	b.checker = newChecker(t, b.Server)
+	listener := httptest.NewServer(b.checker)
+	b.URL, b.http = listener.URL, listener.Client()
+	t.Cleanup(func() {
+		b.Server.Close()
+		listener.Close()
+		_, _, _ = b.Engine.Close(), logins.Close(), db.Close()
+	})
+	return b
+}
+
+func (b *Broker) now() time.Time { return time.Now().Add(time.Duration(b.ahead.Load())) }
+
+// Advance moves the broker's clock forward.
+func (b *Broker) Advance(d time.Duration) { b.ahead.Add(int64(d)) }
+
+// Client logs in as user, whose password is the same as its name, unless user is empty.
+func (b *Broker) Client(user string) *client.Client {
+	request := &http.Request{Header: http.Header{}}
+	if user != "" {
+		request.SetBasicAuth(user, user)
+	}
+	base, _ := url.Parse(b.URL)
+	return client.New(base, b.http, request.Header)
+}
+
+// AuditLog returns what has been logged so far.
+func (b *Broker) AuditLog() string {
+	b.log.mutex.Lock()
+	defer b.log.mutex.Unlock()
+	return b.log.buffer.String()
+}
+
+// Unexercised lists the operations of openapi.json that have not yet answered with success.
+func (b *Broker) Unexercised() []string { return b.checker.unexercised() }
+
+type syncBuffer struct {
+	mutex  sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (s *syncBuffer) Write(p []byte) (int, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.buffer.Write(p)
+}
+
+// Eventually waits for a condition.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
