@@ -123,7 +123,7 @@ func measureAll(ctx context.Context, s *settings, rows []*row, brokers []*broker
 				fmt.Print(" ", c.Note)
 			} else if err != nil {
 				firstLine, _, _ := strings.Cut(err.Error(), "\n")
-				c.Rounds, c.Note, failed = nil, "failed: "+firstLine, append(failed, b.id+" on "+r.id)
+				c.Rounds, c.Note, failed = nil, "failed: "+strings.TrimRight(firstLine, ":."), append(failed, b.id+" on "+r.id)
 				fmt.Print(" failed: ", err)
 			}
 			fmt.Printf(" [%s]\n", time.Since(started).Round(time.Second))

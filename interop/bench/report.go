@@ -49,18 +49,28 @@ func (r *results) judge(w *row, t target) (v verdict) {
 	case t.bound != nil:
 		bound, meaning := t.bound(waggle)
 		v.goal, v.judged, v.met = number(bound)+": "+meaning, true, advantage(t.metric, ours, bound) >= 1
+		if t.metric.moreIsBetter && limit > 0 && bound > limit {
+			v.giveWayTo(limit, ours)
+		}
 	case t.times > 0 && rival != nil:
 		v.judged, v.met = true, v.lead >= t.times
-		// A target beyond the machine gives way to 80% of the limit, but never to less than the rival did.
-		if theirs := rival.median(t.metric); limit > 0 && t.times*theirs > limit && theirs < 0.8*limit {
-			v.goal += ", beyond the limit, so " + number(0.8*limit)
-			v.met = v.met || ours >= 0.8*limit
+		// It never gives way to less than the rival did.
+		if theirs := rival.median(t.metric); limit > 0 && t.times*theirs > limit && theirs < reachable*limit {
+			v.giveWayTo(limit, ours)
 		}
 	}
 	return v
 }
 
-func (v verdict) outcome() string {
+// reachable is the share of a machine's limit that stands in for a target beyond it.
+const reachable = 0.8
+
+func (v *verdict) giveWayTo(limit, ours float64) {
+	v.goal += ", beyond the limit, so " + number(reachable*limit)
+	v.met = v.met || ours >= reachable*limit
+}
+
+func (v *verdict) outcome() string {
 	switch {
 	case !v.judged:
 		return ""
