@@ -29,7 +29,11 @@ type broker struct {
 func newBroker(t testing.TB) *broker { return newBrokerWith(t, stomp.Options{}, engine.Settings{}) }
 
 func newBrokerWith(t testing.TB, o stomp.Options, settings engine.Settings) *broker {
-	b := &broker{t: t, engine: enginetest.Start(t, enginetest.Options{Settings: settings})}
+	return newBrokerOn(t, o, enginetest.Options{Settings: settings})
+}
+
+func newBrokerOn(t testing.TB, o stomp.Options, e enginetest.Options) *broker {
+	b := &broker{t: t, engine: enginetest.Start(t, e)}
 	o.Engine = func() (*engine.Engine, error) { return b.engine, nil }
 	b.start = stomp.New(o)
 	return b

@@ -112,34 +112,64 @@ func (m *machine) returnBatch() {
 	m.batch = nil
 }
 
+// writeMessage writes the subscription's own headers, and then the message's.
 func (m *machine) writeMessage(out *protocol.Output, b *batch, d *engine.Delivery) error {
-	s, msg := b.from, &b.message
-	msg.Locate(d.Data, d.Tail)
-	properties := msg.Properties()
-	body, err := readBody(msg, properties.ContentType)
-	if err != nil {
+	s, start := b.from, len(out.Bytes)
+	m.subscriptions.lastNumber++
+	held := heldMessage{ref: d.Ref, number: m.subscriptions.lastNumber, redelivered: d.Count > 0}
+	out.Bytes = m.appendSubscriptionHeaders(out.Bytes, s, d, held.number)
+
+	var shared *rendering
+	if shareable(d) {
+		shared = m.renderings.find(d, m.decoder.Version)
+	}
+	if shared != nil {
+		out.Bytes, held.idHash = append(out.Bytes, shared.text...), shared.idHash
+	} else if err := m.render(out, b, d, &held); err != nil {
+		out.Bytes = out.Bytes[:start]
 		return fmt.Errorf("reading message %v: %w", d.ID, err)
 	}
-	m.subscriptions.lastNumber++
-	number := m.subscriptions.lastNumber
-
-	w := headWriter{out: append(append(out.Bytes, "MESSAGE\n"...), s.idLine...), version: m.decoder.Version, scratch: b.scratch}
-	if s.wildcard && d.Address.Kind == engine.Topic {
-		w.built(hDestination, append(append(w.scratch[:0], s.topicPrefix...), d.Address.Name...))
-	} else {
-		w.out = append(w.out, s.destinationLine...) // Spring matches it exactly
+	if s.mode != ackAuto && !s.browser {
+		s.held.push(held)
 	}
-	w.built(hMessageID, appendMessageID(w.scratch[:0], properties.MessageID, &d.ID))
+	if m.download != nil {
+		m.continueDownload(out)
+	} else {
+		m.endMessage(out, s, d.Ref)
+	}
+	return nil
+}
+
+func (m *machine) appendSubscriptionHeaders(dst []byte, s *subscription, d *engine.Delivery, number uint64) []byte {
+	v := m.decoder.Version
+	dst = append(append(dst, "MESSAGE\n"...), s.idLine...)
+	if s.wildcard && d.Address.Kind == engine.Topic {
+		dst = frame.AppendValue(append(dst, "destination:"...), v, s.topicPrefix)
+		dst = append(frame.AppendValue(dst, v, d.Address.Name), '\n')
+	} else {
+		dst = append(dst, s.destinationLine...) // Spring matches it exactly
+	}
 	if s.mode != ackAuto {
-		if !s.browser {
-			s.held.push(heldMessage{ref: d.Ref, number: number, idHash: m.hashID(w.scratch), redelivered: d.Count > 0})
-		}
-		w.name(hAck)
-		w.out = append(appendAckID(w.out, s, number), '\n')
+		dst = append(appendAckID(append(dst, "ack:"...), s, number), '\n')
 	}
 	if s.browser {
-		w.built(hNode, append(w.scratch[:0], d.Node...))
+		dst = frame.AppendHeader(dst, v, hNode.String(), d.Node)
 	}
+	return dst
+}
+
+// render writes the rest of the frame, or leaves its body to m.download.
+func (m *machine) render(out *protocol.Output, b *batch, d *engine.Delivery, held *heldMessage) error {
+	msg, start := &b.message, len(out.Bytes)
+	msg.Locate(d.Data, d.Tail)
+	properties := msg.Properties()
+	var body outgoingBody
+	if err := body.read(msg, properties.ContentType); err != nil {
+		return err
+	}
+	w := headWriter{out: out.Bytes, version: m.decoder.Version, scratch: b.scratch}
+	w.built(hMessageID, appendMessageID(w.scratch[:0], properties.MessageID, &d.ID))
+	held.idHash = m.hashID(w.scratch)
 	w.writeBodyHeaders(&body)
 	m.writeMessageHeaders(&w, d, msg, &properties)
 	out.Bytes, b.scratch = w.out, w.scratch
@@ -147,17 +177,18 @@ func (m *machine) writeMessage(out *protocol.Output, b *batch, d *engine.Deliver
 	// Text is kept whole where it can be: a WebSocket sends a split frame as binary.
 	if size := len(body.whole); body.inMemory && (size <= max(out.Room(), wholeBodyBytes) || body.text && size <= 2*out.Limit) {
 		out.Bytes = frame.AppendBody(out.Bytes, body.whole)
-		m.endMessage(out, s, d.Ref)
+		if shareable(d) && properties.ReplyTo == nil { // its owner spells a temporary destination differently
+			m.renderings.offer(d, w.version, out.Bytes[start:], held.idHash)
+		}
 		return nil
 	}
 	out.Bytes = append(out.Bytes, '\n')
-	m.download = &download{from: s, ref: d.Ref, number: number, leftBytes: body.Size}
+	m.download = &download{from: b.from, ref: d.Ref, number: held.number, leftBytes: body.Size}
 	if body.inMemory {
 		m.download.body = bytes.NewReader(body.whole)
 	} else {
 		m.download.body = body.Reader()
 	}
-	m.continueDownload(out)
 	return nil
 }
 

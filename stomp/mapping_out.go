@@ -166,11 +166,11 @@ type outgoingBody struct {
 	contentType []byte
 }
 
-// readBody turns maps and lists into JSON. One that is too large for that goes
+// read turns maps and lists into JSON. One that is too large for that goes
 // out in its AMQP encoding, under a content-type that says so.
-func readBody(msg *message.Message, contentType []byte) (b outgoingBody, err error) {
+func (b *outgoingBody) read(msg *message.Message, contentType []byte) (err error) {
 	if b.Body, err = msg.Body(); err != nil {
-		return b, err
+		return err
 	}
 	b.text, b.contentType = b.Kind == message.BodyText, contentType
 	b.whole, b.inMemory = b.Bytes()
@@ -184,7 +184,7 @@ func readBody(msg *message.Message, contentType []byte) (b outgoingBody, err err
 			b.text, b.contentType = true, []byte("application/json")
 		}
 	}
-	return b, nil
+	return nil
 }
 
 // writeBodyHeaders leaves the length off text, which is how ActiveMQ's clients

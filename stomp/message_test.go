@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/engine/enginetest"
 	"github.com/wagglemq/waggle/protocol/message"
 	"github.com/wagglemq/waggle/protocol/protocoltest"
 	"github.com/wagglemq/waggle/stomp"
@@ -244,4 +245,39 @@ func TestBodyWithoutLengthMeetsTheSizeLimit(t *testing.T) {
 		c.raw(strings.Repeat("x", 200_000))
 	}
 	c.expectError("too-large", "1048576", "receipt-id:1")
+}
+
+func TestFanOutSharesOnlyWhatIsTheSame(t *testing.T) {
+	stamp := func(c *engine.ConnInfo, _ string, d *engine.Delivery) error {
+		if c.ClientID != "" {
+			var m message.Message
+			m.Locate(d.Data, nil)
+			d.Data = m.AppendEdited(nil, message.Edit{SetProperties: []message.Pair{{Key: "for", Value: c.ClientID}}})
+		}
+		return nil
+	}
+	b := newBrokerOn(t, stomp.Options{}, enginetest.Options{Hooks: engine.Hooks{Deliver: stamp}})
+	var readers []*client
+	hellos := []string{"x:", "x:", "x:", "accept-version:1.0", "client-id:a", "client-id:b", "client-id:c", "x:"}
+	for _, hello := range hellos {
+		readers = append(readers, b.connect(hello).subscribe("/topic/t", "ack:client", "prefetch-count:1"))
+	}
+	sender := readers[len(readers)-1]
+	sender.send("/topic/t", "plain", `key:a\cb`)
+	sender.send("/topic/t", "request", "reply-to:/temp-queue/r")
+	for i, c := range readers {
+		key, addressee := `key:a\cb`, "for:"
+		if hellos[i] == "accept-version:1.0" {
+			key = "key:a:b"
+		} else if id, ok := strings.CutPrefix(hellos[i], "client-id:"); ok {
+			addressee += id
+		}
+		c.do("NACK", "message-id:"+c.message("plain", key, addressee, "redelivered:false").get("message-id"))
+		c.do("ACK", "message-id:"+c.message("plain", key, addressee, "redelivered:true").get("message-id"))
+	}
+	for _, c := range readers {
+		if replyTo := c.message("request").get("reply-to"); (replyTo == "/temp-queue/r") != (c == sender) {
+			t.Errorf("reply-to is %q", replyTo)
+		}
+	}
 }

@@ -58,8 +58,9 @@ type Options struct {
 // adapter is what the connections share.
 type adapter struct {
 	Options
-	idSeed maphash.Seed
-	budget budget
+	idSeed     maphash.Seed
+	budget     budget
+	renderings renderings
 	// Memory that a connection needs only while it is busy.
 	inbounds, batches sync.Pool
 }

@@ -1,0 +1,68 @@
+package stomp
+
+import (
+	"bytes"
+	"encoding/binary"
+	"sync/atomic"
+
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/stomp/frame"
+)
+
+// maxSharedBytes bounds a message whose rendering is shared. Beyond it, copying
+// the body costs more than rendering the headers.
+const maxSharedBytes = 2 << 10
+
+// renderings lets a topic's subscribers share the part of a MESSAGE that is the
+// same for all. Rendering it for each took half the time of a fan-out to 1,000.
+// Newer messages push older ones out.
+type renderings [1024]struct {
+	seen atomic.Uint64 // the last message rendered here, so that a lone subscriber stores nothing
+	kept atomic.Pointer[rendering]
+}
+
+// rendering is a frame from its message-id line to its NUL. It never changes.
+type rendering struct {
+	from renderingSource
+	// data is compared in full, since an interceptor may change it for each subscriber.
+	data   []byte
+	text   []byte
+	idHash uint64
+}
+
+type renderingSource struct {
+	id                           engine.MessageID
+	version                      frame.Version
+	count                        uint32
+	arrivedMillis, expiresMillis int64
+}
+
+func sourceOf(d *engine.Delivery, v frame.Version) renderingSource {
+	return renderingSource{d.ID, v, d.Count, d.ArrivedMillis, d.ExpiresMillis}
+}
+
+// key gives consecutive ids consecutive places, and each version its own stretch.
+func (s *renderingSource) key() uint64 {
+	return binary.BigEndian.Uint64(s.id[:8]) + binary.BigEndian.Uint64(s.id[8:]) + 341*uint64(s.version)
+}
+
+func shareable(d *engine.Delivery) bool {
+	return d.Address.Kind == engine.Topic && d.Tail == nil && len(d.Data) <= maxSharedBytes
+}
+
+func (all *renderings) find(d *engine.Delivery, v frame.Version) *rendering {
+	from := sourceOf(d, v)
+	if r := all[from.key()%uint64(len(all))].kept.Load(); r != nil && r.from == from && bytes.Equal(r.data, d.Data) {
+		return r
+	}
+	return nil
+}
+
+// offer keeps a copy of text the second time that it is rendered.
+func (all *renderings) offer(d *engine.Delivery, v frame.Version, text []byte, idHash uint64) {
+	from := sourceOf(d, v)
+	place := &all[from.key()%uint64(len(all))]
+	if place.seen.Swap(from.key()) == from.key() && len(text) <= 2*maxSharedBytes {
+		place.kept.Store(&rendering{from: from, data: bytes.Clone(d.Data), text: bytes.Clone(text), idHash: idHash})
+	}
+}
