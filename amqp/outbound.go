@@ -284,6 +284,9 @@ func (o *outbound) release(outcome engine.Outcome) {
 	}
 	for i := s.unsettled.head; o.unsettled > 0; i++ {
 		if entry := &s.unsettled.entries[i]; entry.link == o {
+			if entry.rolledBack && entry.tx == nil {
+				s.conn.client.Settle(entry.ref, engine.Fail)
+			}
 			s.drop(entry)
 		}
 	}

@@ -102,6 +102,9 @@ func (s *session) postpone(d *frame.Disposition, id uint32) {
 }
 
 func (s *session) settle(entry *held, outcome engine.Outcome, peerSettled bool, tx *transaction) {
+	if entry.rolledBack && outcome == engine.Release {
+		outcome = engine.Fail
+	}
 	switch {
 	case tx == nil:
 		s.conn.client.Settle(entry.ref, outcome)

@@ -212,7 +212,7 @@ func (tx *transaction) finishEnlisted(committed bool) {
 				s.conn.client.Settle(entry.ref, engine.Fail)
 				s.drop(entry)
 			default:
-				entry.tx = nil
+				entry.tx, entry.rolledBack = nil, true
 			}
 		}
 		if tell {

@@ -93,6 +93,22 @@ func TestUnsettledRetirement(t *testing.T) {
 	p.wantDepth("q", 1)
 }
 
+func TestHandingBackAfterARollbackCounts(t *testing.T) {
+	p := holding(t, nil, "released", "detached", "untouched")
+	p.attachCoordinator()
+	id := p.declare()
+	p.send(disposition{"role": receiver, "first": 0, "last": 1, "state": acceptedIn(id)})
+	p.discharge(id, true)
+	p.send(settle(0, released{}))
+	p.closeLink(0)
+
+	p.consumer(1, queue("q"))
+	p.credit(1, 0, 3)
+	p.expectMessage("released", 1)
+	p.expectMessage("detached", 1)
+	p.expectMessage("untouched", 0)
+}
+
 func TestRefusedSendFailsTheCommit(t *testing.T) {
 	for product, condition := range map[string]string{"other": "transaction:rollback", "QpidJMS": "precondition-failed"} {
 		b := withPolicy(t, amqp.Limits{}, func(policy *engine.Policy) { policy.MaxDepth = 1 })

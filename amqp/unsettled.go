@@ -15,6 +15,9 @@ type held struct {
 	// tx has the delivery's outcome, and settles it at commit.
 	tx          *transaction
 	peerSettled bool // since it joined tx
+	// rolledBack makes handing it back a failed delivery. Proton releases what it
+	// rolls back, and a poison message would otherwise go round for ever.
+	rolledBack bool
 }
 
 // unsettled holds a session's deliveries in order of their numbers. Settling
