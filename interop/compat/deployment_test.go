@@ -28,15 +28,15 @@ type deployment struct {
 
 // deploy starts what $BROKER asks for: nothing for one Waggle node, "cluster",
 // "artemis", or the URL of a running broker. $CONSUMER_BROKER may add another
-// node's URL to the latter.
-func deploy(t *testing.T) *deployment {
+// node's URL to the latter. Waggle gets the config, which may be empty.
+func deploy(t *testing.T, config string) *deployment {
 	switch choice := os.Getenv("BROKER"); choice {
 	case "":
-		d := deployWaggle(t, [][]string{nil})
+		d := deployWaggle(t, config, [][]string{nil})
 		d.documented = true
 		return d
 	case "cluster":
-		return deployWaggle(t, clusterFlags(t, 3))
+		return deployWaggle(t, config, clusterFlags(t, 3))
 	case "artemis":
 		return deployArtemis(t)
 	default:
@@ -71,10 +71,10 @@ func clusterFlags(t *testing.T, size int) [][]string {
 }
 
 // deployWaggle starts a node for each set of flags. Producers get the first, and consumers the last.
-func deployWaggle(t *testing.T, flags [][]string) *deployment {
+func deployWaggle(t *testing.T, config string, flags [][]string) *deployment {
 	var nodes []*broker.Broker
 	for _, args := range flags {
-		nodes = append(nodes, broker.Launch(t, broker.Options{Config: readFile(t, "testdata/waggle.yaml"), Args: args}))
+		nodes = append(nodes, broker.Launch(t, broker.Options{Config: config, Args: args}))
 	}
 	awaitReady(t, nodes)
 	first, last := nodes[0], nodes[len(nodes)-1]

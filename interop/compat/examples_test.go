@@ -11,7 +11,7 @@ import (
 )
 
 func TestExamples(t *testing.T) {
-	at := deploy(t).producers
+	at := deploy(t, "").producers
 	// They share one queue, so each also shows that the one before left it empty.
 	for _, example := range []struct {
 		language string

@@ -29,7 +29,7 @@ type verdict struct {
 }
 
 func TestMatrix(t *testing.T) {
-	d := deploy(t)
+	d := deploy(t, "")
 	verdicts := map[[2]string]*verdict{}
 	t.Cleanup(func() {
 		if d.documented {
@@ -117,7 +117,7 @@ func writeTable(t *testing.T, verdicts map[[2]string]*verdict) {
 }
 
 func TestMapsAndListsReachSTOMPAsJSON(t *testing.T) {
-	d := deploy(t)
+	d := deploy(t, "")
 	bodies := map[string]string{"map": `{"name":"蜂 \"q\"","cells":6,"full":true,"ratio":2.5}`, "list": `["wax",-1,false,0.5]`}
 	for _, consumer := range []client{stompPy, stompJS} {
 		for kind, body := range bodies {
@@ -141,7 +141,7 @@ func TestMapsAndListsReachSTOMPAsJSON(t *testing.T) {
 
 // Qpid JMS has no XA, so Proton asks.
 func TestDistributedTransactionIsRefused(t *testing.T) {
-	p := side{proton, deploy(t).producers}.open(t)
+	p := side{proton, deploy(t, "").producers}.open(t)
 	_, err := p.try(request{Op: "begin_distributed"})
 	if err == nil || !strings.Contains(err.Error(), "amqp:not-implemented") || !strings.Contains(err.Error(), "XA") {
 		t.Errorf("a declare with a global id gave %v, want a refusal that names XA", err)

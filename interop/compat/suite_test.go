@@ -18,7 +18,7 @@ var differenceRow = regexp.MustCompile("(?m)^\\| `(\\w+Test\\.\\w+)` \\|[^|]*\\|
 // TestJMS runs the JUnit tests in interop/clients/java/src/waggle/jms. On
 // Artemis, exactly those that the documentation lists as differences must fail.
 func TestJMS(t *testing.T) {
-	d := deploy(t)
+	d := deploy(t, readFile(t, "testdata/waggle.yaml"))
 	differences := map[string]bool{} // true for one that shows on every run
 	if d.artemis {
 		for _, row := range differenceRow.FindAllStringSubmatch(readFile(t, compatibilityPage), -1) {
@@ -41,7 +41,7 @@ func TestJMS(t *testing.T) {
 }
 
 func TestSpring(t *testing.T) {
-	d := deploy(t)
+	d := deploy(t, "")
 	for _, result := range runSuite(t, d, "waggle.spring") {
 		report(t, d, result)
 	}
