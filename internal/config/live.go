@@ -103,6 +103,9 @@ func (l *Live) Attach(e *engine.Engine) error {
 	if err != nil {
 		return err
 	}
+	if err := checkSubscriptions(e, l.Current()); err != nil {
+		return err
+	}
 	return declare(context.Background(), e, l.state.Load())
 }
 
@@ -120,6 +123,32 @@ func (s *liveState) readPolicies() error {
 		s.apiPolicies = append(s.apiPolicies, Policy{match, values})
 	}
 	return nil
+}
+
+// checkSubscriptions refuses to declare a subscription on other terms while it
+// holds messages: in JMS that replaces it, and they would be lost.
+func checkSubscriptions(e *engine.Engine, c *Config) error {
+	if e == nil || !slices.ContainsFunc(c.Topics, func(t Topic) bool { return len(t.Subscriptions) > 0 }) {
+		return nil
+	}
+	existing := map[string]engine.QueueInfo{}
+	for _, queue := range e.Queues() {
+		if queue.Durable && queue.Subscription != "" && queue.ClientID == "" {
+			existing[queue.Subscription] = queue
+		}
+	}
+	var problems Problems
+	for _, topic := range c.Topics {
+		for _, s := range topic.Subscriptions {
+			old, exists := existing[s.Name]
+			if exists && (old.Topic != topic.Name || old.Selector != s.Selector) && (old.Depth > 0 || old.Consumers > 0) {
+				key := "topics[" + topic.Name + "].subscriptions[" + s.Name + "]"
+				problems.add(c.origins[key], key, "it exists on the topic %s with the selector %q, and has messages or consumers that a change would cut off: "+
+					"empty it first, or choose another name", old.Topic, old.Selector)
+			}
+		}
+	}
+	return problems.err()
 }
 
 // declare creates the file's destinations. It never removes one.

@@ -48,6 +48,9 @@ func (l *Live) reload(ctx context.Context) (Reloaded, error) {
 		return Reloaded{}, engine.Errorf(engine.Invalid, "nothing was changed: %v", err)
 	}
 	wanted, err := Load(l.source)
+	if err == nil {
+		err = checkSubscriptions(l.state.Load().engine, wanted)
+	}
 	if err != nil {
 		return refuse(err)
 	}
