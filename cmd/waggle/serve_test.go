@@ -1,0 +1,123 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/Azure/go-amqp"
+
+	"github.com/wagglemq/waggle/interop/broker"
+)
+
+func TestServeSaysWhatToTryAndItWorks(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	serve := s.with("WAGGLE_HTTP=127.0.0.1:0").command("serve", "--listen", "127.0.0.1:0")
+	lines := bufio.NewScanner(must(serve.StdoutPipe()))
+	ok(t, serve.Start())
+	var received, console string
+	for received == "" && lines.Scan() {
+		switch words := strings.Fields(strings.ReplaceAll(lines.Text(), "'", "")); {
+		case len(words) > 0 && strings.HasPrefix(words[0], "http://"):
+			console = words[0]
+		case len(words) > 0 && words[0] == serve.Path:
+			received = s.ok(words[1:]...)
+		}
+	}
+	response := must(http.Get(console + "/readyz"))
+	if _ = response.Body.Close(); received != "hello\n" || response.StatusCode != http.StatusOK {
+		t.Errorf("received %q, and /readyz gave %s", received, response.Status)
+	}
+	ok(t, serve.Process.Signal(syscall.SIGTERM))
+	ok(t, serve.Wait())
+	must(os.Stat(filepath.Join(s.dir, "waggle-data")))
+}
+
+func TestAStartThatCannotWorkGetsOneLine(t *testing.T) {
+	t.Parallel()
+	b, s := broker.Start(t, broker.Options{}), newShell(t, "WAGGLE_LISTEN=127.0.0.1:0", "WAGGLE_HTTP=off")
+	s.fails(1, "cannot listen on "+b.Addr+": address already in use", "serve", "--listen", b.Addr)
+	s.fails(1, b.DataDir(), "serve", "--data", b.DataDir())
+	s.fails(1, "not a directory", "serve", "--data", filepath.Join(b.Options.Dir, "waggle.log", "data"))
+	s.fails(1, "--insecure", "serve", "--listen", "0.0.0.0:0")
+	s.fails(1, "cannot read missing.yaml", "serve", "--config", "missing.yaml")
+	s.with("WAGGLE_MEMORY_LIMIT=512").fails(1, "environment WAGGLE_MEMORY_LIMIT", "serve")
+	s.ok("send", "--url", b.Addr, "q", "the first broker has not noticed")
+}
+
+func TestSignals(t *testing.T) {
+	t.Parallel()
+	b := broker.Start(t, broker.Options{Config: "defaults: {max_depth: 1}"})
+	s := newShell(t, "WAGGLE_URL=http://"+b.HTTP)
+	s.ok("send", "q", "one")
+	s.fails(1, "limit", "send", "q", "refused")
+
+	b.WriteConfig("defaults: {max_dept: 2}")
+	b.Signal(syscall.SIGHUP)
+	eventually(t, "the broken file is logged", func() bool { return strings.Contains(b.Log(), "did you mean") })
+	b.WriteConfig("defaults: {max_depth: 3}\nmemory_limit: 1GiB")
+	b.Signal(syscall.SIGHUP)
+	eventually(t, "the reload is logged", func() bool { return strings.Contains(b.Log(), "needs_restart=[memory_limit]") })
+	s.ok("send", "q", "two")
+
+	client := must(amqp.Dial(t.Context(), "amqp://"+b.Addr, nil))
+	defer client.Close()
+	b.Stop()
+	if <-client.Done(); !strings.Contains(client.Err().Error(), "amqp:connection:forced") {
+		t.Errorf("the client was told %v", client.Err())
+	}
+	b.Restart()
+	s.prints("one\ntwo\n", "receive", "q", "--all")
+}
+
+func TestConfirmedMessagesComeBackInOrderAfterKill(t *testing.T) {
+	t.Parallel()
+	const count = 20_000
+	b := broker.Start(t, broker.Options{})
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	connect := func() *amqp.Session {
+		conn := must(amqp.Dial(ctx, "amqp://"+b.Addr, nil))
+		t.Cleanup(func() { _ = conn.Close() })
+		return must(conn.NewSession(ctx, nil))
+	}
+
+	session := connect()
+	sender := must(session.NewSender(ctx, "orders", nil))
+	receipts := make([]amqp.SendReceipt, count)
+	for i := range receipts {
+		receipts[i] = must(sender.SendWithReceipt(ctx, &amqp.Message{Header: &amqp.MessageHeader{Durable: true, Priority: 4}, Value: int64(i)}, nil))
+	}
+	for i, receipt := range receipts {
+		if _, accepted := must(receipt.Wait(ctx)).(*amqp.StateAccepted); !accepted {
+			t.Fatalf("message %d was not confirmed", i)
+		}
+	}
+	if m := must(must(session.NewReceiver(ctx, "orders", nil)).Receive(ctx, nil)); m.Value != int64(0) || m.Header.DeliveryCount != 0 {
+		t.Fatalf("the first delivery is %v with the count %d", m.Value, m.Header.DeliveryCount)
+	}
+	b.Kill()
+	b.Restart()
+
+	receiver := must(connect().NewReceiver(ctx, "orders", &amqp.ReceiverOptions{Credit: 1000}))
+	for i := range int64(count) {
+		m := must(receiver.Receive(ctx, nil))
+		switch redelivered := m.Header.DeliveryCount > 0; {
+		case m.Value != i:
+			t.Fatalf("message %d is %v", i, m.Value)
+		case i == 0 && !redelivered:
+			t.Error("the message that was delivered before the kill is not marked redelivered")
+		case i == count-1 && redelivered:
+			t.Error("the last message, which nobody was near, is marked redelivered")
+		}
+		ok(t, receiver.AcceptMessage(ctx, m))
+	}
+	ok(t, receiver.Close(ctx))
+	newShell(t).prints("", "receive", "--url", b.Addr, "orders", "--all")
+}
