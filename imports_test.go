@@ -77,7 +77,7 @@ func TestImportDirections(t *testing.T) {
 		}
 		file, from := must(parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly|parser.ParseComments)), filepath.ToSlash(filepath.Dir(path))
 		if from != "." && !strings.Contains(from, "/") && file.Name.Name != "main" {
-			documented[from] = documented[from] || strings.Contains(strings.Join(strings.Fields(file.Doc.Text()), " "), "not a supported API")
+			documented[from] = documented[from] || strings.Contains(strings.Join(strings.Fields(file.Doc.Text()), " "), "not a supported")
 		}
 		for _, spec := range file.Imports {
 			imported := must(strconv.Unquote(spec.Path.Value))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/cli/operate"
+	"github.com/wagglemq/waggle/internal/config"
 )
 
 // Main runs the command that the process was given and returns its exit code.
@@ -47,8 +48,42 @@ func NewRoot() *cobra.Command {
 	root.AddCommand(newBench(flags))
 	root.AddCommand(newBridge(flags), newImport(flags), newJNDI(flags), newReady(flags))
 	root.AddCommand(operate.Commands(flags)...)
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return &global.ExitError{Code: 2, Err: fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())}
-	})
+	root.SetFlagErrorFunc(misuse)
+	explainMisuse(root)
 	return root
+}
+
+func misuse(cmd *cobra.Command, err error) error {
+	if _, explained := errors.AsType[*global.ExitError](err); explained || err == nil {
+		return err
+	}
+	return &global.ExitError{Code: 2, Err: fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())}
+}
+
+// explainMisuse gives wrong arguments the exit code 2 throughout the tree. Left
+// alone, cobra answers a misspelt subcommand with help and success.
+func explainMisuse(cmd *cobra.Command) {
+	if !cmd.Runnable() {
+		cmd.Args, cmd.RunE = noSuchCommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
+	if check := cmd.Args; check != nil {
+		cmd.Args = func(cmd *cobra.Command, args []string) error { return misuse(cmd, check(cmd, args)) }
+	}
+	for _, sub := range cmd.Commands() {
+		explainMisuse(sub)
+	}
+}
+
+func noSuchCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	if nearest, likely := config.Nearest(args[0], names); likely {
+		return fmt.Errorf("there is no command %q (did you mean %q?)", args[0], nearest)
+	}
+	return fmt.Errorf("there is no command %q", args[0])
 }

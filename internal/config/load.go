@@ -175,6 +175,8 @@ func (d *decoder) parse(text []byte) *yaml.Node {
 
 var (
 	tabIndent = regexp.MustCompile(`^ *\t\s*[^\s#]`)
+	codeFence = regexp.MustCompile("^```")
+	hardSpace = regexp.MustCompile(`^[^#]*[:-]\x{a0}|^ *\x{a0}`)
 	bareStar  = regexp.MustCompile(`[:\-\[,]\s*\*`)
 )
 
@@ -184,8 +186,9 @@ func (d *decoder) syntaxError(message string, lines [][]byte) {
 		at.line, _ = strconv.Atoi(parts[1])
 		message = message[len(parts[0]):]
 	}
+	// The library often names a line next to the one at fault.
 	firstLine := func(form *regexp.Regexp) bool {
-		for i := max(at.line-1, 0); i < len(lines); i++ {
+		for i := max(at.line-2, 0); i < len(lines); i++ {
 			if form.Match(lines[i]) {
 				at.line = i + 1
 				return true
@@ -200,6 +203,10 @@ func (d *decoder) syntaxError(message string, lines [][]byte) {
 		message = "YAML reads a leading * or & as an alias or anchor: put the value in quotes"
 	case firstLine(tabIndent):
 		message = "YAML does not allow tabs in indentation: use spaces"
+	case firstLine(codeFence):
+		message = "this line marks a code block in Markdown, and is not YAML: remove it and its partner"
+	case firstLine(hardSpace):
+		message = "there is a non-breaking space, as text copied from a web page has: use an ordinary one"
 	default:
 		message = "this is not valid YAML: " + message
 	}

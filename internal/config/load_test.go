@@ -43,7 +43,7 @@ func environment(pairs ...string) func(string) string {
 func TestSampleIsRead(t *testing.T) {
 	c := must(Load(Source{File: "testdata/waggle.yaml", DefaultPorts: true}))
 	if c.MemoryLimit != 768<<20 || len(c.Acceptors) != 1 || c.Acceptors[0].NoDelay || c.Acceptors[0].Serves("stomp") ||
-		*c.Defaults.RedeliveryDelay != 2*time.Second || c.Queues[1].Name != "commandes.été" ||
+		*c.Defaults.RedeliveryDelay != 2*time.Second || c.Queues[1].Name != "factures.été" ||
 		c.Users[0].Password.Reveal() != "not a real one" || c.HTTP.Address != "127.0.0.1:8161" {
 		t.Errorf("got %+v", c)
 	}
@@ -69,7 +69,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"True":            replaced("true", "True", "false", `"FALSE"`),
 		"grouped digits":  replaced("100000", "100_000"),
 		"capital words":   replaced("amqp", "AMQP", "wait", "Wait"),
-		"list of one":     replaced("[seller]", "seller", "name: commandes", "commandes"),
+		"list of one":     replaced("[seller]", "seller", "name: factures", "factures"),
 		"merge":           replaced("    ordered: true", "    <<: {ordered: true, overflow: refuse}"),
 	} {
 		c, err := Load(Source{File: writeFile(t, filepath.Join(t.TempDir(), "w.yaml"), text)})
@@ -86,11 +86,13 @@ func TestRefusals(t *testing.T) {
 		{"node: a\nmemory_limt: 1GiB", `line 2: unknown key "memory_limt": did you mean "memory_limit"?`},
 		{"policies:\n- match: a\n  maxDeliveries: 3", `line 3: policies[a]: unknown key "maxDeliveries": did you mean "max_deliveries"?`},
 		{"max_depth: 3", "it belongs under queues or topics or defaults or policies"},
-		{"queues:\n- nmae: a", `did you mean "name"?`},
+		{"queues:\n- naem: a", `did you mean "name"?`},
 		{"node: a\nnode: b", "line 2: node: is already set on line 1"},
 		{"node: a\n---\nnode: b", "line 3: a second YAML document"},
 		{"log:\n\tlevel: info", "line 2: YAML does not allow tabs"},
 		{"node: a\n# caf\xe9", "line 2: this is not UTF-8"},
+		{"```yaml\nnode: a\n```", "line 1: this line marks a code block"},
+		{"node:\u00a0a\ndata: b", "line 1: there is a non-breaking space"},
 		{"node: “a”", "typographic quotes"},
 		{"node: !a b", "leading ! as a tag"},
 		{"node: [a]", "takes a single value"},

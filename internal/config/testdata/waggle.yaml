@@ -10,7 +10,7 @@ queues:
     max_depth: 100000
     overflow: wait
     ordered: true
-  - name: commandes.été
+  - name: factures.été
 topics:
   - name: prices
     subscriptions:
