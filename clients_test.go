@@ -70,7 +70,7 @@ type testBroker struct {
 
 func start(t *testing.T, config string, o waggle.Options) *testBroker {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	t.Cleanup(cancel)
 	b := &testBroker{t: t, ctx: ctx, file: filepath.Join(t.TempDir(), "waggle.yaml")}
 	b.write(config)

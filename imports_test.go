@@ -18,9 +18,9 @@ const modulePrefix = "github.com/wagglemq/waggle/"
 var mayImport = map[string][]string{
 	".":        {"admin", "amqp", "bridge", "cluster", "engine", "internal", "protocol", "stomp", "store", "ws"},
 	"cmd":      {"internal/cli"},
-	"protocol": {"internal/pattern", "internal/human"},
-	"store":    {"internal/human"},
-	"engine":   {"protocol/message", "protocol/codec", "store.", "internal/pattern", "internal/human"},
+	"protocol": {"internal"},
+	"store":    {"internal"},
+	"engine":   {"protocol/message", "protocol/codec", "store.", "internal"},
 	"amqp":     {"protocol", "engine"},
 	"stomp":    {"protocol", "engine"},
 	"ws":       {"protocol"},

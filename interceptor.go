@@ -15,12 +15,13 @@ import (
 // one holds that client up. The text of an error reaches the client. A panic is
 // logged and counts as a refusal.
 type Interceptor struct {
-	// Connect runs after the login. An error ends the connection.
+	// Connect runs after a client's login. An error ends the connection.
 	Connect func(Client) error
 	// Send runs before a message is stored. An error refuses the message.
 	Send func(Client, *Message) error
 	// Deliver runs before a message goes to a consumer; changes hold for this
-	// delivery only. An error withholds it, which counts as a failed delivery.
+	// delivery only. An error counts as a failed delivery, and keeps the message
+	// from this consumer for as long as it is attached.
 	Deliver func(Client, *Message) error
 	// Settle runs when a consumer ends a delivery. An error makes the outcome [Failed].
 	Settle func(Client, Settlement) error
@@ -79,7 +80,12 @@ func (b *Broker) hooks() engine.Hooks {
 		return func(c Client, _ struct{}) error { return i.Connect(c) }
 	})
 	if connect != nil {
-		hooks.Connect = func(c *engine.ConnInfo) error { return connect(c, struct{}{}) }
+		hooks.Connect = func(c *engine.ConnInfo) error {
+			if c.Protocol == "bridge" {
+				return nil // the broker's own work, which nobody has logged in to
+			}
+			return connect(c, struct{}{})
+		}
 	}
 	if send := chain(b.log, "send", all, func(i Interceptor) func(Client, *Message) error { return i.Send }); send != nil {
 		hooks.Send = func(c *engine.ConnInfo, to engine.Address, m *message.Message) error {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/Azure/go-amqp"
 
@@ -146,4 +147,21 @@ func TestWhatTheAPIMakesSurvivesARestart(t *testing.T) {
 	ok(t, root.do(http.MethodDelete, nil, "policies", "orders.#"))
 	ok(t, root.send("orders.eu", "fits again"))
 	wantError(t, root.do(http.MethodDelete, nil, "policies", "orders.#"), "is in the configuration file")
+}
+
+func TestAnAPIPolicyHoldsForWhatExpiredWhileStopped(t *testing.T) {
+	t.Parallel()
+	options := waggle.Options{Flags: []string{"--data", t.TempDir()}}
+	b := start(t, "", options)
+	ok(t, b.api("").do(http.MethodPut, map[string]any{"expiry_queue": "late"}, "policies", "orders"))
+	expires := time.Now().Add(500 * time.Millisecond)
+	ok(t, b.stomp("").ask("SEND", "x", "destination:/queue/orders", fmt.Sprint("expires:", expires.UnixMilli())))
+	ok(t, b.Close())
+	time.Sleep(time.Until(expires))
+
+	b = start(t, "", options)
+	eventually(t, "the message has expired", func() bool { return b.api("").depth("orders") == 0 })
+	if late, err := b.api("").queue("late"); late.Depth != 1 {
+		t.Errorf("the policy's expiry queue has %d messages (%v)", late.Depth, err)
+	}
 }

@@ -120,8 +120,12 @@ func TestInterceptors(t *testing.T) {
 		}
 	}
 	for _, body := range []string{"refuse deliver", "panic deliver"} {
-		ok(t, root.send("q", body))
-		if m := must(root.take("q", nil)); m.Annotations["x-opt-try"] != int64(1) {
+		ok(t, root.send(body, body))
+		ok(t, root.send(body, "behind it"))
+		if text := must(root.receive(body)); text != "behind it" {
+			t.Errorf("%q was not withheld", text)
+		}
+		if m := must(root.take(body, nil)); m.Annotations["x-opt-try"] != int64(1) {
 			t.Errorf("%q came with %v", body, m.Annotations)
 		}
 	}
@@ -154,7 +158,9 @@ func TestAModuleOutsideTheCheckoutEmbedsTheBroker(t *testing.T) {
 	}
 	run := exec.Command("go", "run", ".")
 	run.Dir, run.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
-	if output, err := run.CombinedOutput(); err != nil || !strings.HasSuffix(string(output), "hello map[via:amqp]\n") {
-		t.Errorf("%v: %s", err, output)
+	var problems strings.Builder
+	run.Stderr = &problems
+	if output, err := run.Output(); err != nil || string(output) != "hello map[via:amqp]\n" {
+		t.Errorf("%v: %s%s", err, output, &problems)
 	}
 }

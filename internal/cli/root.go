@@ -48,12 +48,12 @@ func NewRoot() *cobra.Command {
 	root.AddCommand(newBench(flags))
 	root.AddCommand(newBridge(flags), newImport(flags), newJNDI(flags), newReady(flags))
 	root.AddCommand(operate.Commands(flags)...)
-	root.SetFlagErrorFunc(misuse)
+	root.SetFlagErrorFunc(pointToHelp)
 	explainMisuse(root)
 	return root
 }
 
-func misuse(cmd *cobra.Command, err error) error {
+func pointToHelp(cmd *cobra.Command, err error) error {
 	if _, explained := errors.AsType[*global.ExitError](err); explained || err == nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func explainMisuse(cmd *cobra.Command) {
 		cmd.Args, cmd.RunE = noSuchCommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	}
 	if check := cmd.Args; check != nil {
-		cmd.Args = func(cmd *cobra.Command, args []string) error { return misuse(cmd, check(cmd, args)) }
+		cmd.Args = func(cmd *cobra.Command, args []string) error { return pointToHelp(cmd, check(cmd, args)) }
 	}
 	for _, sub := range cmd.Commands() {
 		explainMisuse(sub)
