@@ -110,9 +110,9 @@ type pump struct {
 	meter        *meter
 
 	flights chan flight
-	// sending is held for each send. While the confirming side resends a
+	// sending is a lock, held for each send. While the confirming side resends a
 	// message, it holds it throughout, so that nothing newer overtakes.
-	sending sync.Mutex
+	sending chan struct{}
 	landed  chan struct{}
 }
 
@@ -125,7 +125,7 @@ type flight struct {
 // run returns nil after stop has ended and what was in flight has been
 // confirmed, and else the error that ended the link.
 func (p *pump) run(stop context.Context) error {
-	p.flights, p.landed = make(chan flight, p.window), make(chan struct{}, 1)
+	p.flights, p.sending, p.landed = make(chan flight, p.window), make(chan struct{}, 1), make(chan struct{}, 1)
 	defer p.meter.resetFlights()
 	link, abort := context.WithCancel(context.WithoutCancel(stop))
 	defer abort()
@@ -189,9 +189,9 @@ func (p *pump) sendAhead(taking, link context.Context, alone int) error {
 			}
 		}
 		p.meter.depart(next.size)
-		p.sending.Lock()
+		p.sending <- struct{}{}
 		p.flights <- flight{next, p.send(link, next), alone > 0}
-		p.sending.Unlock()
+		<-p.sending
 	}
 }
 
@@ -207,7 +207,7 @@ func (p *pump) confirm(ctx context.Context) error {
 	release := func() {
 		if holding {
 			holding = false
-			p.sending.Unlock()
+			<-p.sending
 		}
 	}
 	defer release()
@@ -216,7 +216,7 @@ func (p *pump) confirm(ctx context.Context) error {
 		for p.retry.reset(); p.shouldResend(err); err = p.send(ctx, f.parcel)(ctx) {
 			p.meter.block(err)
 			if !holding {
-				p.sending.Lock()
+				p.sending <- struct{}{}
 				holding = true
 			}
 			if err := p.retry.wait(ctx); err != nil {

@@ -235,6 +235,17 @@ func (c *converter) millis(e *element) (time.Duration, bool) {
 	return time.Duration(min(max(count, -1), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, ok
 }
 
+// word returns one of the allowed words, in capitals, or nothing.
+func (c *converter) word(e *element, allowed ...string) string {
+	word, _ := convert(c, e, "one of "+strings.Join(allowed, ", "), func(text string) (string, error) {
+		if text = strings.ToUpper(text); !slices.Contains(allowed, text) {
+			return "", strconv.ErrSyntax
+		}
+		return text, nil
+	})
+	return word
+}
+
 var sizeForm = regexp.MustCompile(`(?i)^(-?\d+)\s*([kmg]?)(?:i?b)?$`)
 
 // size reads Artemis's byte notation, in which every unit is a power of 1024.

@@ -22,7 +22,7 @@ func (c *converter) hasTransformer(e *element) bool {
 
 // routed applies a routing-type element to an address.
 func (c *converter) routed(owner *element, address engine.Address) engine.Address {
-	switch strings.ToUpper(c.value(owner.child("routing-type"))) {
+	switch c.word(owner.child("routing-type"), "ANYCAST", "MULTICAST", "STRIP", "PASS") {
 	case "ANYCAST":
 		address.Kind = engine.Queue
 	case "MULTICAST":

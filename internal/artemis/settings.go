@@ -5,7 +5,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/wagglemq/waggle/engine"
@@ -190,10 +189,10 @@ func (c *converter) convertLimits(s *addressSetting, values *config.PolicyValues
 }
 
 func (c *converter) limitsOf(s *addressSetting) (policy string, bytes, messages int64) {
-	policy = strings.ToUpper(c.value(s.effective("address-full-policy")))
+	policy = c.word(s.effective("address-full-policy"), "PAGE", "BLOCK", "FAIL", "DROP")
 	family := "max-size"
 	if policy == "" || policy == "PAGE" {
-		policy, family = strings.ToUpper(c.value(s.effective("page-full-policy"))), "page-limit"
+		policy, family = c.word(s.effective("page-full-policy"), "FAIL", "DROP"), "page-limit"
 	}
 	bytes, _ = c.size(s.effective(family + "-bytes"))
 	messages, _ = c.integer(s.effective(family + "-messages"))
