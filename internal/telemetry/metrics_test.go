@@ -30,13 +30,13 @@ type snapshot struct {
 	notReady     error
 }
 
-func (s *snapshot) Queues() []engine.QueueInfo             { return s.queues }
-func (s *snapshot) Topics() []engine.TopicInfo             { return s.topics }
-func (s *snapshot) Connections() []engine.ConnInfo         { return s.connections }
-func (s *snapshot) Transactions() []engine.TransactionInfo { return s.transactions }
-func (s *snapshot) MemoryInUse() int64                     { return 4096 }
-func (s *snapshot) Ready() error                           { return s.notReady }
-func (s *snapshot) source() (Engine, error)                { return s, nil }
+func (s *snapshot) LocalQueues() []engine.QueueInfo             { return s.queues }
+func (s *snapshot) LocalTopics() []engine.TopicInfo             { return s.topics }
+func (s *snapshot) LocalConnections() []engine.ConnInfo         { return s.connections }
+func (s *snapshot) LocalTransactions() []engine.TransactionInfo { return s.transactions }
+func (s *snapshot) MemoryInUse() int64                          { return 4096 }
+func (s *snapshot) Ready() error                                { return s.notReady }
+func (s *snapshot) source() (Engine, error)                     { return s, nil }
 
 type failer interface {
 	Helper()
@@ -97,7 +97,6 @@ func wantSamples(t *testing.T, got, want map[string]float64) {
 
 // busyNode has something to report for every metric.
 func busyNode(t *testing.T) *Telemetry {
-	here, there := engine.ConnInfo{Node: "a", Protocol: "amqp"}, engine.ConnInfo{Node: "b", Protocol: "amqp"}
 	e := &snapshot{
 		queues: []engine.QueueInfo{{
 			Name: "orders", Paused: true, Depth: 10, Ready: 1, InFlight: 2, BackingOff: 3, Scheduled: 4, Bytes: 900, Consumers: 5,
@@ -107,8 +106,8 @@ func busyNode(t *testing.T) *Telemetry {
 			},
 		}, {Name: "durable:c:s", Topic: "prices", Subscription: "s", Depth: 6}},
 		topics:       []engine.TopicInfo{{Name: "prices", Published: 8, Unrouted: 2, Subscriptions: []string{"durable:c:s"}}},
-		connections:  []engine.ConnInfo{here, here, there},
-		transactions: []engine.TransactionInfo{{Conn: here, Since: noon.Add(-time.Minute)}, {Conn: there, Since: noon.Add(-time.Hour)}},
+		connections:  []engine.ConnInfo{{Protocol: "amqp"}, {Protocol: "amqp"}, {Protocol: "http"}},
+		transactions: []engine.TransactionInfo{{Since: noon.Add(-time.Minute)}, {Since: noon.Add(-time.Second)}},
 	}
 	telemetry := start(t, 0, Sources{
 		Engine:      e.source,
@@ -165,7 +164,7 @@ func TestScrapeReportsThisNodesShare(t *testing.T) {
 		"waggle_queues":                         2,
 		"waggle_connections protocol=amqp":      2,
 		"waggle_connections protocol=stomp":     0,
-		"waggle_transactions":                   1,
+		"waggle_transactions":                   2,
 		"waggle_transaction_oldest_age_seconds": 60,
 		"waggle_memory_messages_bytes":          4096,
 		"waggle_memory_limit_bytes":             1 << 20,

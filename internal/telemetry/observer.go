@@ -15,10 +15,10 @@ import (
 
 // Engine is the part of the engine that the metrics read.
 type Engine interface {
-	Queues() []engine.QueueInfo
-	Topics() []engine.TopicInfo
-	Connections() []engine.ConnInfo
-	Transactions() []engine.TransactionInfo
+	LocalQueues() []engine.QueueInfo
+	LocalTopics() []engine.TopicInfo
+	LocalConnections() []engine.ConnInfo
+	LocalTransactions() []engine.TransactionInfo
 	MemoryInUse() int64
 	Ready() error
 }
@@ -96,9 +96,9 @@ func (o *observer) collect(_ context.Context, out metric.Observer) error {
 		out.ObserveInt64(o.node.ready, count(err == nil && e.Ready() == nil))
 		if err == nil {
 			out.ObserveInt64(o.node.memoryMessages, e.MemoryInUse())
-			o.collectQueues(out, e.Queues())
-			o.collectTopics(out, e.Topics())
-			o.collectClients(out, e.Connections(), e.Transactions())
+			o.collectQueues(out, e.LocalQueues())
+			o.collectTopics(out, e.LocalTopics())
+			o.collectClients(out, e.LocalConnections(), e.LocalTransactions())
 		}
 	}
 	if s.Cluster != nil {
@@ -154,23 +154,17 @@ func (o *observer) collectTopics(out metric.Observer, topics []engine.TopicInfo)
 func (o *observer) collectClients(out metric.Observer, connections []engine.ConnInfo, transactions []engine.TransactionInfo) {
 	byProtocol := map[string]int64{"amqp": 0, "stomp": 0}
 	for i := range connections {
-		if c := &connections[i]; c.Node == o.options.Node {
-			byProtocol[c.Protocol]++
-		}
+		byProtocol[connections[i].Protocol]++
 	}
 	for protocol, open := range byProtocol {
 		out.ObserveInt64(o.node.connections, open, labels(attribute.String("protocol", protocol))...)
 	}
 
-	var open int64
 	var oldest float64
 	for i := range transactions {
-		if tx := &transactions[i]; tx.Conn.Node == o.options.Node {
-			open++
-			oldest = max(oldest, age(tx.Since, o.options.Now()).Seconds())
-		}
+		oldest = max(oldest, age(transactions[i].Since, o.options.Now()).Seconds())
 	}
-	out.ObserveInt64(o.node.transactions, open)
+	out.ObserveInt64(o.node.transactions, int64(len(transactions)))
 	out.ObserveFloat64(o.node.transactionAge, oldest)
 }
 

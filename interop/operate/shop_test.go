@@ -10,19 +10,25 @@ import (
 	"time"
 
 	"github.com/Azure/go-amqp"
+
+	"github.com/wagglemq/waggle/interop/broker"
 )
 
 const shopConfig = `
 queues:
   - {name: payments, max_deliveries: 2}
   - {name: reports.nightly, start_paused: true}
+  - {name: warehouse.eu_central_1.inventory_reconciliation_requests_with_a_long_name}
+bridges:
+  - {name: to-archive, direction: push, from: audit, to: audit, urls: ["amqp://%s"]}
 topics:
   - {name: prices, subscriptions: [{name: price-cache}]}
 `
 
 // stageShop starts a cluster on which every page has something to show: traffic, stuck queues and dead letters.
 func stageShop(t *testing.T) nodes {
-	cluster := startNodes(t, clusterSize, shopConfig)
+	archive := broker.Start(t, broker.Options{})
+	cluster := startNodes(t, clusterSize, fmt.Sprintf(shopConfig, archive.Addr))
 	shop, billing := connect(t, cluster.at(0), "storefront"), connect(t, cluster.at(1), "billing-1")
 
 	shop.send("payments", orders(4)...)

@@ -6,7 +6,7 @@ const { chromium } = require("playwright-core");
 /** @import {Page} from "playwright-core" */
 /** @typedef {{ url: string, user: string, password: string, markup: string, nodes: number, folder: string, lingerMillis: number }} Facts */
 
-const DESKTOP = { width: 1360, height: 860 };
+const DESKTOP = { width: 1280, height: 740 };
 const PHONE = { width: 375, height: 740 };
 
 /** @param {Page} page @param {string} name */
@@ -105,8 +105,9 @@ async function chores(page, { user, password, markup }) {
   await selector.press("Enter");
   await see(page, "With all matching messages");
   await press(page, "Move");
-  await see(page, "2 messages in");
   await page.getByRole("dialog").getByLabel("To").fill("europe");
+  await confirm(page, "Next");
+  await see(page, "2 messages in");
   await confirm(page, "Move");
   await see(page, "Moved 2 messages.");
   await page.keyboard.press("Escape");
@@ -184,6 +185,7 @@ async function everyPage(page, { url, user, password, folder, lingerMillis }) {
         spilling: [...document.querySelectorAll("html, .table, dialog")].filter((box) => box.scrollWidth > box.clientWidth + 1).length,
       }));
       backgrounds.add(background);
+      if (folder) await page.waitForTimeout(200); // for the charts to follow
       if (folder) await page.screenshot({ path: `${folder}/${name}-${screen}.png`, fullPage: screen === "phone" });
       assert.equal(spilling, 0, `${name} scrolls sideways on the ${screen} screen`);
     }
@@ -203,7 +205,7 @@ async function everyPage(page, { url, user, password, folder, lingerMillis }) {
     ["overview", "", "Stuck", false],
     ["topics", "topics", "prices", false],
     ["connections", "connections", "billing-1", false],
-    ["bridges", "bridges", "No bridges", false],
+    ["bridges", "bridges", "Running", false],
     ["send", "send?to=orders", "Time to live", false],
     ["dead-letters", "dead-letters", "delivery-limit", false],
     ["messages", "queues/DLQ/messages", "HONEY-500", false],
@@ -216,7 +218,7 @@ async function everyPage(page, { url, user, password, folder, lingerMillis }) {
   await page.getByText("HONEY-500").first().click();
   await see(page, "Annotations");
   await look("message");
-  await press(page, "Move");
+  await press(page, "Retry");
   await see(page, "1 message in DLQ");
   await look("job");
 }

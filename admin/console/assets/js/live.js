@@ -6,7 +6,8 @@ export const SLOW_MS = 5000;
 export const ONCE = 0;
 export const HISTORY_SECONDS = 600;
 
-/** @template T @typedef {{ data?: T, error?: Error, refresh: () => void }} Loaded */
+/** @template T @typedef {{ data?: T, error?: Error, outdated?: boolean, refresh: () => void }} Loaded
+ * outdated: the data answers earlier inputs, and newer is on its way. */
 
 /** Loads now, when the inputs change, and again after each pause while the tab is visible.
  * Requests never overlap, and a slow one lengthens the pause, so the console cannot swamp a busy broker.
@@ -15,8 +16,9 @@ export const HISTORY_SECONDS = 600;
  * @param {(signal: AbortSignal) => Promise<T>} load @param {unknown[]} inputs @param {number} pauseMs
  * @returns {Loaded<T>} */
 export function useLoad(load, inputs, pauseMs) {
-  const [state, setState] = useState(/** @type {{ data?: T, error?: Error }} */ ({}));
+  const [state, setState] = useState(/** @type {{ data?: T, error?: Error, answers?: symbol }} */ ({}));
   const [round, setRound] = useState(0);
+  const question = useMemo(() => Symbol(), [...inputs, round]);
   useEffect(() => {
     const stopper = new AbortController();
     const { signal } = stopper;
@@ -29,9 +31,9 @@ export function useLoad(load, inputs, pauseMs) {
       const started = performance.now();
       try {
         const data = await load(signal);
-        if (!signal.aborted) setState({ data });
+        if (!signal.aborted) setState({ data, answers: question });
       } catch (error) {
-        if (!signal.aborted) setState(({ data }) => ({ data, error: /** @type {Error} */ (error) }));
+        if (!signal.aborted) setState(({ data }) => ({ data, error: /** @type {Error} */ (error), answers: question }));
       }
       if (pauseMs !== ONCE && !signal.aborted) {
         timer = setTimeout(run, Math.max(pauseMs, 4 * (performance.now() - started)));
@@ -42,8 +44,8 @@ export function useLoad(load, inputs, pauseMs) {
       stopper.abort();
       clearTimeout(timer);
     };
-  }, [...inputs, round]);
-  return { ...state, refresh: () => setRound((n) => n + 1) };
+  }, [question]);
+  return { data: state.data, error: state.error, outdated: state.answers !== question, refresh: () => setRound((n) => n + 1) };
 }
 
 /** @template T @typedef {{ seconds: number, value: T }[]} History */

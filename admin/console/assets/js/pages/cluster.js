@@ -72,7 +72,7 @@ function FlowMap({ nodes, flows }) {
 }
 
 /** @param {{ shard?: API.Shard }} props */
-const Replicas = ({ shard }) => shard && html`
+const Replicas = ({ shard }) => !shard ? html`<span class="faint">none elsewhere</span>` : html`
   <div class="row">
     ${!shard.leader && html`<${Badge} tone="bad">no leader<//>`}
     ${shard.replicas?.map(({ node, learner, lag }) => html`

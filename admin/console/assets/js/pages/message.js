@@ -8,6 +8,7 @@ import { Body } from "../parts/body.js";
 import { JobButtons, JobDialog } from "../parts/job.js";
 import { go, link } from "../router.js";
 import { explainReason } from "./dead-letters.js";
+import { failuresOf } from "./messages.js";
 
 /** @param {{ title: string, values?: Record<string, unknown> }} props */
 const Pairs = ({ title, values }) => values && html`
@@ -28,7 +29,7 @@ const Headers = ({ message: m }) => html`
       ["Group", m.group_id],
       ["Priority", m.priority],
       ["Durable", m.durable ? "yes" : "no"],
-      ["Failed deliveries", count(m.delivery_count)],
+      ["Failed deliveries", count(failuresOf(m))],
       ["Created", moment(m.created)],
       ["Arrived", moment(m.arrived)],
       ["Expires", moment(m.expires)],

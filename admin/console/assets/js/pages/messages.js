@@ -1,7 +1,7 @@
 // The message browser. It loads on request only, so that rows stay put while one reads and picks them.
 import { useState } from "preact/hooks";
 import * as api from "../api.js";
-import { age, bytes, moment, plural } from "../format.js";
+import { age, bytes, count, moment, plural } from "../format.js";
 import { html } from "../html.js";
 import { ONCE, useLoad } from "../live.js";
 import { Badge, Card, Empty, Page, Status, submitted, textOf } from "../parts/basics.js";
@@ -10,6 +10,9 @@ import { Icon } from "../parts/icon.js";
 import { JobButtons, JobDialog } from "../parts/job.js";
 import { figure, PAGE_ROWS, Pager, Table } from "../parts/table.js";
 import { link, offsetOf, refine } from "../router.js";
+
+/** A dead letter's count starts again, so the one that matters is in its annotations. @param {API.Message} m */
+export const failuresOf = (m) => Number(m.annotations?.["x-opt-dead-letter-deliveries"]) || m.delivery_count;
 
 /** @param {{ queue: string, messages: API.Message[], now?: string, picked: string[], onPick: (ids: string[]) => void }} props */
 function MessageTable({ queue, messages, now, picked, onPick }) {
@@ -31,7 +34,7 @@ function MessageTable({ queue, messages, now, picked, onPick }) {
         ${!m.dead_letter && html`<span>${m.message_id ?? m.id}</span>`}
       </small>` },
     { title: "Node", wide: true, cell: (m) => html`<bdi>${m.node}</bdi>` },
-    { title: "Failures", kind: "number", wide: true, cell: (m) => figure(String(m.delivery_count)) },
+    { title: "Failures", kind: "number", wide: true, cell: (m) => figure(count(failuresOf(m))) },
     { title: "Size", kind: "number", wide: true, cell: (m) => bytes(m.size) },
     { title: "Age", kind: "number", cell: (m) => html`<span title=${moment(m.arrived)}>${age(m.arrived, now)}</span>` },
   ];

@@ -60,7 +60,8 @@ export const Problem = ({ error }) => error && html`<p class="notice bad" role="
 
 /** Says what keeps a view from being whole: it is loading, it failed, or it lacks a node.
  * @param {{ of: import("../live.js").Loaded<{ unreachable?: string[] }> }} props */
-export function Status({ of: { data, error } }) {
+export function Status({ of: { data, error, outdated } }) {
+  if (outdated && data && !error && !data.unreachable?.length) return html`<div class="working" role="progressbar" aria-label="Loading" />`;
   if (error) return html`<${Problem} error=${error} />`;
   if (!data) return html`<p class="loading" role="status">Loading…</p>`;
   return data.unreachable?.length

@@ -42,7 +42,7 @@ function plotOptions(host, lines, onPoint) {
     series: [{}, ...Array.from({ length: lines }, (_, line) => ({
       width: 2,
       spanGaps: true,
-      points: { show: false },
+      points: { show: (/** @type {uPlot} */ plot) => plot.data[0].length < 3 }, // too few for a line
       stroke: () => colour(line),
       fill: line === 0 ? () => colour(line).replace(/^rgb\((.*)\)$/, "rgba($1, 0.1)") : undefined,
     }))],
@@ -60,12 +60,16 @@ export function Chart({ title, history, series, format }) {
     const element = /** @type {HTMLElement} */ (host.current);
     const made = (plot.current = new uPlot(plotOptions(element, series.length, setPointed), [[], ...series.map(() => [])], element));
     const sizes = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height: element.clientHeight }));
-    const themes = new MutationObserver(() => made.redraw());
+    const redraw = () => made.redraw();
+    const themes = new MutationObserver(redraw);
+    const systemTheme = matchMedia("(prefers-color-scheme: dark)");
+    systemTheme.addEventListener("change", redraw);
     sizes.observe(element);
     themes.observe(document.documentElement, { attributeFilter: ["data-theme"] });
     return () => {
       sizes.disconnect();
       themes.disconnect();
+      systemTheme.removeEventListener("change", redraw);
       made.destroy();
     };
   }, [series.length]);

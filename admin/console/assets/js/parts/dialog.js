@@ -19,7 +19,9 @@ export function Dialog({ title, onClose, children }) {
       opener?.focus();
     };
   }, []);
-  return html`<dialog ref=${element} aria-labelledby=${id} onClose=${onClose}><h2 id=${id}>${title}</h2>${children}</dialog>`;
+  // The event also follows the closing above, which needs no answer.
+  const closed = () => element.current?.isConnected && onClose();
+  return html`<dialog ref=${element} aria-labelledby=${id} onClose=${closed}><h2 id=${id}>${title}</h2>${children}</dialog>`;
 }
 
 /** Asks before an action, and stays open to show its failure. Cancel comes first, so it has the focus.

@@ -17,43 +17,55 @@ const WORDS = {
   delete: { done: "Deleted", effect: "This cannot be undone." },
 };
 
+/** Each step replaces the focused control of the one before, so it takes the focus itself. */
+function useFocus() {
+  const control = useRef(/** @type {HTMLElement | null} */ (null));
+  useEffect(() => control.current?.focus(), []);
+  return control;
+}
+
 /** @param {{ progress?: API.Progress }} props */
 const Remarks = ({ progress }) => progress && html`
   ${progress.skipped > 0 && html`<p class="notice warn">${plural(progress.skipped, "message")} left alone.</p>`}
   ${progress.unreachable && html`<p class="notice warn">This lacks ${progress.unreachable.join(", ")}, which did not answer.</p>`}
   ${progress.notes?.map((note) => html`<p class="muted">${capital(note)}</p>`)}`;
 
-/** @param {{ plan: Plan, onStart: (to: string) => void, onClose: () => void }} props */
+/** @param {{ onChoose: (to: string) => void, onClose: () => void }} props */
+const Target = ({ onChoose, onClose }) => html`
+  <form class="stack" onSubmit=${submitted((fields) => onChoose(textOf(fields, "to").trim()))}>
+    <${DestinationInput} />
+    <footer><button type="button" onClick=${onClose}>Cancel</button><button class="primary">Next</button></footer>
+  </form>`;
+
+/** @param {{ plan: Plan, onStart: (limit: number) => void, onClose: () => void }} props */
 function Question({ plan: { queue, action, job }, onStart, onClose }) {
-  const needsTarget = action === "move" || action === "copy";
-  // The target is not known yet, so a move or a copy is counted by browsing: as a dry run of deleting.
-  const { data: counted, error } = useLoad(
-    (signal) => api.runJob(queue, needsTarget ? "delete" : action, { ...job, dry_run: true }, () => {}, signal), [], ONCE);
+  const { data: counted, error } = useLoad((signal) => api.runJob(queue, action, { ...job, dry_run: true }, () => {}, signal), [], ONCE);
+  const cancel = useFocus();
   return html`
-    <form class="stack" onSubmit=${submitted((fields) => onStart(textOf(fields, "to")))}>
+    <div class="stack">
       <p role="status">
-        ${counted ? html`<strong>${plural(counted.processed, "message")}</strong> in <bdi>${queue}</bdi>.` : !error && "Counting…"}
-        ${" "}${WORDS[action].effect}
+        ${counted
+          ? html`<strong>${plural(counted.processed, "message")}</strong> in <bdi>${queue}</bdi>${job.to && html`, to <bdi>${job.to}</bdi>`}. ${WORDS[action].effect}`
+          : !error && "Counting…"}
       </p>
       <${Remarks} progress=${counted} />
       <${Problem} error=${error} />
-      ${needsTarget && html`<${DestinationInput} />`}
       <footer>
-        <button type="button" onClick=${onClose}>Cancel</button>
-        <button class=${action === "delete" ? "danger solid" : "primary"} disabled=${counted?.processed === 0}>${capital(action)}</button>
+        <button ref=${cancel} onClick=${onClose}>Cancel</button>
+        <button class=${action === "delete" ? "danger solid" : "primary"} disabled=${!counted?.processed}
+          onClick=${() => counted && onStart(counted.total)}>${capital(action)}</button>
       </footer>
-    </form>`;
+    </div>`;
 }
 
-/** @param {{ plan: Plan, to: string, onClose: () => void }} props */
-function Run({ plan: { queue, action, job }, to, onClose }) {
+/** @param {{ plan: Plan, onClose: () => void }} props */
+function Run({ plan: { queue, action, job }, onClose }) {
   const [progress, setProgress] = useState(/** @type {API.Progress | undefined} */ (undefined));
   const { error, run } = useAction();
-  const button = useRef(/** @type {HTMLElement | null} */ (null));
+  const button = useFocus();
   useEffect(() => {
     const stopper = new AbortController();
-    run(() => api.runJob(queue, action, { ...job, to }, setProgress, stopper.signal));
-    button.current?.focus();
+    run(() => api.runJob(queue, action, job, setProgress, stopper.signal));
     return () => stopper.abort();
   }, []);
   const running = !progress?.done && !error;
@@ -71,14 +83,21 @@ function Run({ plan: { queue, action, job }, to, onClose }) {
 }
 
 /** onClose is told whether the job was started. @param {{ plan: Plan, onClose: (started: boolean) => void }} props */
-export function JobDialog({ plan, onClose }) {
-  const [to, setTo] = useState(/** @type {string | undefined} */ (undefined));
-  const close = () => onClose(to !== undefined);
+export function JobDialog({ plan: first, onClose }) {
+  const [plan, setPlan] = useState(first);
+  const [started, setStarted] = useState(false);
+  const close = () => onClose(started);
+  /** The job handles no more messages than were confirmed, whatever has arrived since. @param {number} limit */
+  function start(limit) {
+    setPlan({ ...plan, job: { ...plan.job, limit } });
+    setStarted(true);
+  }
+  const lacksTarget = (plan.action === "move" || plan.action === "copy") && !plan.job.to;
   return html`
     <${Dialog} title=${`${capital(plan.action)} ${plan.subject}`} onClose=${close}>
-      ${to === undefined
-        ? html`<${Question} plan=${plan} onStart=${setTo} onClose=${close} />`
-        : html`<${Run} plan=${plan} to=${to} onClose=${close} />`}
+      ${lacksTarget && html`<${Target} onChoose=${(/** @type {string} */ to) => setPlan({ ...plan, job: { ...plan.job, to } })} onClose=${close} />`}
+      ${!lacksTarget && !started && html`<${Question} plan=${plan} onStart=${start} onClose=${close} />`}
+      ${started && html`<${Run} plan=${plan} onClose=${close} />`}
     <//>`;
 }
 
