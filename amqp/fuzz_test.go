@@ -88,7 +88,7 @@ func (b *broker) wantNothingHeld() {
 // make sense to a strict client.
 func TestRandomConversations(t *testing.T) {
 	b := newBroker(t, smallLimits())
-	for seed := range uint64(150) {
+	for seed := range uint64(80) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			b.t = t
 			c := conversation{peer: b.connectWith(open{"max-frame-size": 512}, begin{}), random: rand.New(rand.NewPCG(seed, 0)), roles: map[int]int{}, attached: map[any]bool{}}

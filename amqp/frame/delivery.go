@@ -40,6 +40,13 @@ func (t *Transfer) Append(dst []byte, channel uint16, payload []byte) []byte {
 
 // Decode reads what [Performative] returned.
 func (t *Transfer) Decode(fields []byte) (payload []byte, err error) {
+	if payload, ok := t.decodeQuickly(fields); ok {
+		return payload, nil
+	}
+	return t.decode(fields)
+}
+
+func (t *Transfer) decode(fields []byte) (payload []byte, err error) {
 	r := codec.NewReader(fields)
 	outer := r.EnterList()
 	*t = Transfer{Handle: readUint(&r, "handle")}
@@ -77,6 +84,13 @@ func (d *Disposition) Append(dst []byte, channel uint16) []byte {
 
 // Decode reads what [Performative] returned.
 func (d *Disposition) Decode(fields []byte) error {
+	if d.decodeQuickly(fields) {
+		return nil
+	}
+	return d.decode(fields)
+}
+
+func (d *Disposition) decode(fields []byte) error {
 	r := codec.NewReader(fields)
 	outer := r.EnterList()
 	require(&r, "role")

@@ -1,0 +1,116 @@
+package frame
+
+import (
+	"encoding/binary"
+
+	"github.com/wagglemq/waggle/protocol/codec"
+)
+
+// quick reads the few encodings that nearly all transfers and dispositions
+// use, over twice as fast as [codec.Reader] (see BenchmarkDecode). On
+// anything else it gives up, and the general decoder starts again and judges.
+type quick struct {
+	items  []byte
+	left   int
+	gaveUp bool
+}
+
+// enter moves into the list that starts b, and returns what follows the list.
+func (q *quick) enter(b []byte) (after []byte) {
+	switch {
+	case len(b) >= 3 && b[0] == codec.CodeList8 && b[1] >= 1 && int(b[1]) <= len(b)-2:
+		end := 2 + int(b[1])
+		q.items, q.left = b[3:end], int(b[2])
+		return b[end:]
+	case len(b) >= 9 && b[0] == codec.CodeList32:
+		size, count := binary.BigEndian.Uint32(b[1:]), binary.BigEndian.Uint32(b[5:])
+		if size >= 4 && uint64(size) <= uint64(len(b)-5) && count <= size {
+			q.items, q.left = b[9:5+size], int(count)
+			return b[5+size:]
+		}
+	}
+	q.gaveUp = true
+	return nil
+}
+
+// code takes the next format code, which is null past the end of the list.
+func (q *quick) code() byte {
+	if q.left == 0 || len(q.items) == 0 {
+		return codec.CodeNull
+	}
+	code := q.items[0]
+	q.items = q.items[1:]
+	q.left--
+	return code
+}
+
+func (q *quick) uint() (v Optional) {
+	switch code := q.code(); {
+	case code == codec.CodeUint && len(q.items) >= 4:
+		v, q.items = Some(binary.BigEndian.Uint32(q.items)), q.items[4:]
+	case code == codec.CodeSmallUint && len(q.items) >= 1:
+		v, q.items = Some(uint32(q.items[0])), q.items[1:]
+	case code == codec.CodeUint0:
+		v.Set = true
+	case code != codec.CodeNull:
+		q.gaveUp = true
+	}
+	return v
+}
+
+func (q *quick) flag() bool {
+	code := q.code()
+	q.gaveUp = q.gaveUp || code < codec.CodeNull || code > codec.CodeFalse
+	return code == codec.CodeTrue
+}
+
+func (q *quick) tag() (tag []byte) {
+	if q.code() != codec.CodeBinary8 || len(q.items) == 0 || int(q.items[0]) >= len(q.items) {
+		q.gaveUp = true
+		return nil
+	}
+	end := 1 + int(q.items[0])
+	tag, q.items = q.items[1:end:end], q.items[end:]
+	return tag
+}
+
+// literal takes a value that is encoded exactly so.
+func (q *quick) literal(encoded string) {
+	if q.left == 0 || len(q.items) < len(encoded) || string(q.items[:len(encoded)]) != encoded {
+		q.gaveUp = true
+		return
+	}
+	q.items = q.items[len(encoded):]
+	q.left--
+}
+
+func (q *quick) complete() bool { return !q.gaveUp && q.left == 0 && len(q.items) == 0 }
+
+// decodeQuickly knows the first transfer of a delivery that has no state.
+func (t *Transfer) decodeQuickly(fields []byte) (payload []byte, ok bool) {
+	var q quick
+	payload = q.enter(fields)
+	handle := q.uint()
+	*t = Transfer{Handle: handle.Value}
+	t.DeliveryID, t.Tag, t.Format = q.uint(), q.tag(), q.uint()
+	t.Settled, t.More = q.flag(), q.flag()
+	if q.left > 0 {
+		if mode, state := q.code(), q.code(); mode != codec.CodeNull || state != codec.CodeNull {
+			return nil, false
+		}
+		t.Resume, t.Aborted = q.flag(), q.flag()
+		q.flag() // batchable
+	}
+	return payload, handle.Set && q.complete()
+}
+
+// decodeQuickly knows a receiver's acceptance.
+func (d *Disposition) decodeQuickly(fields []byte) bool {
+	var q quick
+	after := q.enter(fields)
+	receiver, first, last, settled := q.flag(), q.uint(), q.uint(), q.flag()
+	q.literal("\x00\x53\x24\x45")
+	q.flag() // batchable
+	*d = Disposition{Role: Receiver, First: first.Value, Last: last.Or(first.Value), Settled: settled, State: State{Code: CodeAccepted}}
+	return receiver && first.Set && len(after) == 0 && q.complete()
+}
