@@ -206,6 +206,13 @@ func TestANodeIsNotReadyWithoutAWillingEngine(t *testing.T) {
 	}
 }
 
+func TestUnknownFreeSpaceIsNotReportedAsNone(t *testing.T) {
+	got := scrape(t, start(t, 0, Sources{Disk: func() (int64, int64) { return 100, -1 }}))
+	if free, reported := got["waggle_store_free_bytes"]; reported {
+		t.Errorf("got %v free bytes, which would raise the disk alert", free)
+	}
+}
+
 func TestNamesStayTextInLabels(t *testing.T) {
 	const name = `a"} 1 # <b>\n é`
 	e := &snapshot{queues: []engine.QueueInfo{{Name: name, Depth: 1}, {Name: "(other)", Depth: 2}, {Name: "late"}}}

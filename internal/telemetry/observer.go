@@ -28,7 +28,7 @@ type Engine interface {
 type Sources struct {
 	// Engine fails while the node has none, which counts as not ready.
 	Engine      func() (Engine, error)
-	Disk        func() (usedBytes, freeBytes int64)
+	Disk        func() (usedBytes, freeBytes int64) // freeBytes is negative if unknown, as in memory
 	MemoryLimit int64
 	Cluster     func() status.Cluster
 	Bridges     func() []Bridge
@@ -89,7 +89,9 @@ func (o *observer) collect(_ context.Context, out metric.Observer) error {
 	if s.Disk != nil {
 		used, free := s.Disk()
 		out.ObserveInt64(o.node.diskUsed, used)
-		out.ObserveInt64(o.node.diskFree, free)
+		if free >= 0 {
+			out.ObserveInt64(o.node.diskFree, free)
+		}
 	}
 	if s.Engine != nil {
 		e, err := s.Engine()

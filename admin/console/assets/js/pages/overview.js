@@ -70,7 +70,8 @@ export function OverviewPage({ history }) {
         <${Attention} />
         <div class="columns">
           <${Gauge} title="Messages in memory" node=${now.node} used=${now.memory_bytes} of=${now.memory_limit} note="process limit ${bytes(now.memory_limit)}" />
-          <${Gauge} title="Data on disk" node=${now.node} used=${now.disk_bytes} of=${now.disk_bytes + now.disk_free_bytes} note="${bytes(now.disk_free_bytes)} free" />
+          ${now.disk_free_bytes >= 0 && html`
+            <${Gauge} title="Data on disk" node=${now.node} used=${now.disk_bytes} of=${now.disk_bytes + now.disk_free_bytes} note="${bytes(now.disk_free_bytes)} free" />`}
         </div>`}
     <//>`;
 }
