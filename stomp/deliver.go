@@ -116,7 +116,7 @@ func (m *machine) returnBatch() {
 func (m *machine) writeMessage(out *protocol.Output, b *batch, d *engine.Delivery) error {
 	s, start := b.from, len(out.Bytes)
 	m.subscriptions.lastNumber++
-	held := heldMessage{ref: d.Ref, number: m.subscriptions.lastNumber, redelivered: d.Count > 0}
+	held := heldMessage{ref: d.Ref, number: m.subscriptions.lastNumber}
 	out.Bytes = m.appendSubscriptionHeaders(out.Bytes, s, d, held.number)
 
 	var shared *rendering

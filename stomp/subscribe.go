@@ -78,7 +78,7 @@ func (m *machine) readSubscription(s *subscription) (o engine.ConsumerOptions, e
 	o.Exclusive = h.namedFlag(false, "activemq.exclusive")
 	priority, _ := h.parseNumber(h.named("activemq.priority", "x-priority"))
 	o.Priority = int(priority)
-	private := h.namedFlag(false, "exclusive")
+	o.Private = h.namedFlag(false, "exclusive") // RabbitMQ's: other connections are refused
 
 	hint := h.parseKind(h.named("subscription-type", "destination-type"))
 	if hint == engine.AnyKind && durableName(h) != "" {
@@ -90,12 +90,8 @@ func (m *machine) readSubscription(s *subscription) (o engine.ConsumerOptions, e
 	if o.Address, err = m.resolve([]byte(s.destination), hint); err != nil {
 		return o, err
 	}
-	if o.Address.Kind == engine.Topic {
-		if o.Address.Member == "" {
-			o.Subscription, err = m.readSubscriptionName(s.id, o.Address)
-		}
-	} else if private && !o.Address.Temporary() {
-		err = invalid("exclusive:true asks for a queue private to this connection: use /temp-queue/NAME for that, or activemq.exclusive:true for one active consumer")
+	if o.Address.Kind == engine.Topic && o.Address.Member == "" {
+		o.Subscription, err = m.readSubscriptionName(s.id, o.Address)
 	}
 	s.name = o.Subscription
 	return o, cmp.Or(h.err, err)
@@ -249,10 +245,10 @@ func (m *machine) detachNow(s *subscription) error {
 //
 // JMS counts a delivery only if the application saw the message, not if it was
 // merely prefetched. STOMP does not tell which, and all of them were on the
-// wire. So after an orderly end each is marked redelivered, at the price of one
-// try in its life; else a script that takes one message and leaves would
-// dead-letter the rest of its window. Only a client that settled nothing has
-// surely tried the oldest. When a client fails, they all count.
+// wire. So after an orderly end they are marked redelivered but not counted;
+// else a script that takes one message and leaves would dead-letter the rest of
+// its window. Only a client that settled nothing has surely tried the oldest.
+// When a client fails, they all count.
 func (m *machine) detach(s *subscription, orderly bool) {
 	if m.batch != nil && m.batch.from == s {
 		m.returnBatch()
@@ -262,8 +258,8 @@ func (m *machine) detach(s *subscription, orderly bool) {
 		if held.settled {
 			continue
 		}
-		if orderly && held.redelivered && !tried {
-			m.conn.Settle(held.ref, engine.Release)
+		if orderly && !tried {
+			m.conn.Settle(held.ref, engine.Return)
 		} else {
 			m.conn.Settle(held.ref, engine.Fail)
 		}

@@ -37,11 +37,10 @@ type subscription struct {
 
 // heldMessage is a message that the client has and must acknowledge.
 type heldMessage struct {
-	ref         engine.Ref
-	number      uint64 // counts the connection's deliveries: the second half of its ack id
-	idHash      uint64 // of its message-id, by which clients before 1.2 name it
-	redelivered bool
-	settled     bool
+	ref     engine.Ref
+	number  uint64 // counts the connection's deliveries: the second half of its ack id
+	idHash  uint64 // of its message-id, by which clients before 1.2 name it
+	settled bool
 }
 
 func (s *subscription) start() {

@@ -122,7 +122,7 @@ func TestAutoModeOutrunsItsWindow(t *testing.T) {
 }
 
 func TestTakingOneMessageAtATimeDeadLettersNone(t *testing.T) {
-	b := newBrokerWith(t, stomp.Options{}, withPolicy(func(p *engine.Policy) { p.MaxDeliveries = 2 }))
+	b := newBrokerWith(t, stomp.Options{}, withPolicy(func(p *engine.Policy) { p.MaxDeliveries = 1 }))
 	b.fill("q", numbers(12)...)
 	for i, body := range numbers(12) {
 		c := b.connect().subscribe("q", "ack:client-individual")
@@ -269,6 +269,15 @@ func TestConsumerPriorityAndExclusivity(t *testing.T) {
 		chosen.message("b")
 		other.expectQuiet()
 	}
+}
+
+func TestPrivateQueueRefusesOtherConnections(t *testing.T) {
+	b := newBroker(t)
+	owner, other := b.connect().subscribe("q", "exclusive:true"), b.connect()
+	other.write("SUBSCRIBE", "destination:q")
+	other.expectError("in-use", "q")
+	owner.disconnect()
+	b.connect().subscribe("q")
 }
 
 func TestBrowsingEndsWithAMarker(t *testing.T) {
