@@ -33,9 +33,6 @@ func (b *Broker) startLog() error {
 	} else if b.log == nil {
 		b.log = slog.New(slog.NewTextHandler(os.Stderr, options))
 	}
-	for _, note := range b.config.Current().Overridden() {
-		b.log.Warn("a setting is overridden", "detail", note)
-	}
 	b.config.OnReloaded(func(result config.Reloaded, err error) {
 		switch {
 		case err != nil:

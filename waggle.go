@@ -99,6 +99,9 @@ func Start(o Options) (*Broker, error) {
 		}
 	}
 	b.onClose(func() error { b.auth.Interrupt(); return nil })
+	for _, note := range b.config.Current().Overridden() {
+		b.log.Warn("a setting is overridden", "detail", note)
+	}
 	return b, nil
 }
 

@@ -41,7 +41,7 @@ func TestSendAndReceive(t *testing.T) {
 		fmt.Fprintln(&numbers, i)
 	}
 	s.piping(numbers.String()).ok("send", "q", "--lines")
-	if got := s.ok("receive", "q", "-n", "450") + s.ok("receive", "q", "--all"); got != numbers.String() {
+	if got := s.ok("receive", "q", "-n", "450") + s.ok("receive", "q", "--all", "--timeout", "2s"); got != numbers.String() {
 		t.Errorf("the lines came back as %q", got)
 	}
 
@@ -63,7 +63,7 @@ func TestSendAndReceive(t *testing.T) {
 	}
 	ok(t, follow.Process.Signal(os.Interrupt))
 	ok(t, follow.Wait())
-	s.prints("", "receive", "q", "--all")
+	s.prints("", "receive", "q", "--all", "--timeout", "200ms")
 }
 
 func TestCommandsLogIn(t *testing.T) {

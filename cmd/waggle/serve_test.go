@@ -73,7 +73,7 @@ func TestSignals(t *testing.T) {
 		t.Errorf("the client was told %v", client.Err())
 	}
 	b.Restart()
-	s.prints("one\ntwo\n", "receive", "q", "--all")
+	s.prints("one\ntwo\n", "receive", "q", "-n", "2")
 }
 
 func TestConfirmedMessagesComeBackInOrderAfterKill(t *testing.T) {
@@ -119,5 +119,5 @@ func TestConfirmedMessagesComeBackInOrderAfterKill(t *testing.T) {
 		ok(t, receiver.AcceptMessage(ctx, m))
 	}
 	ok(t, receiver.Close(ctx))
-	newShell(t).prints("", "receive", "--url", b.Addr, "orders", "--all")
+	newShell(t).prints("", "receive", "--url", b.Addr, "orders", "--all", "--timeout", "200ms")
 }

@@ -49,14 +49,18 @@ is 3 if --timeout passes before --count messages have come.
 			if o.count < 1 || o.timeout < 0 {
 				return &global.ExitError{Code: 2, Err: errors.New("--count is at least 1 and --timeout not negative: --all and --follow have no count")}
 			}
+			if o.all {
+				// Silence must mark the end, as go-amqp cannot drain a queue: its drain withdraws the credit.
+				o.follow, o.timeout = true, cmp.Or(o.timeout, time.Second)
+			}
 			o.out, o.json = cmd.OutOrStdout(), flags.JSON
 			return plainError(o.receive(cmd.Context(), flags, args[0]))
 		},
 	}
 	set := cmd.Flags()
 	set.IntVarP(&o.count, "count", "n", 1, "receive this many messages")
-	set.BoolVar(&o.all, "all", false, "receive what is there now, then stop")
-	set.BoolVar(&o.follow, "follow", false, "go on until interrupted, or until --timeout passes with no message")
+	set.BoolVar(&o.all, "all", false, "go on until none has come for --timeout, by default 1s")
+	set.BoolVar(&o.follow, "follow", false, "go on until interrupted")
 	set.DurationVar(&o.timeout, "timeout", 0, "give up after this long with no message, such as 5s")
 	set.StringVar(&o.selector, "selector", "", "receive only what matches this JMS `SELECTOR`")
 	set.BoolVar(&o.browse, "browse", false, "leave the messages in the queue")
@@ -64,7 +68,7 @@ is 3 if --timeout passes before --count messages have come.
 	set.BoolVar(&o.raw, "raw", false, "print bodies exactly, with no line feed added")
 	set.StringVar(&o.dir, "output-dir", "", "write each body to a new numbered file in `DIR`, and print its path")
 	cmd.MarkFlagsMutuallyExclusive("count", "all", "follow")
-	cmd.MarkFlagsMutuallyExclusive("all", "timeout")
+	cmd.MarkFlagsMutuallyExclusive("follow", "timeout")
 	return cmd
 }
 
@@ -86,11 +90,7 @@ func (o *receiveOptions) receive(ctx context.Context, flags *global.Flags, desti
 	if err != nil {
 		return err
 	}
-	if o.all {
-		err = o.takeAll(ctx, receiver)
-	} else {
-		err = o.take(ctx, receiver)
-	}
+	err = o.take(ctx, receiver)
 	return cmp.Or(err, giveBack(receiver))
 }
 
@@ -136,28 +136,6 @@ func (o *receiveOptions) next(ctx context.Context, receiver *amqp.Receiver) (*am
 		defer cancel()
 	}
 	return receiver.Receive(ctx, nil)
-}
-
-// takeAll drains window after window, until one comes back short.
-func (o *receiveOptions) takeAll(ctx context.Context, receiver *amqp.Receiver) error {
-	for {
-		if err := receiver.IssueCredit(receiveWindow); err != nil {
-			return err
-		}
-		if err := receiver.DrainCredit(ctx, nil); err != nil {
-			return err
-		}
-		received := 0
-		for m := receiver.Prefetched(); m != nil; m = receiver.Prefetched() {
-			if err := o.finish(receiver, m); err != nil {
-				return err
-			}
-			received++
-		}
-		if received == 0 {
-			return nil
-		}
-	}
 }
 
 // finish prints a message and only then lets the broker forget it.
