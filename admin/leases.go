@@ -102,7 +102,16 @@ func (t *leases) use(c *Call, act func(*loan, *engine.Delivery) error) error {
 		t.end(l)
 		return refuse(api.CodeConflict, "the broker ended the lease and took its message back: %v", err)
 	}
-	return act(l, l.held[lease])
+	if err = act(l, l.held[lease]); t.isClosed() {
+		t.end(l)
+	}
+	return err
+}
+
+func (t *leases) isClosed() bool {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	return t.closed
 }
 
 func (t *leases) close() {
@@ -114,7 +123,11 @@ func (t *leases) close() {
 	}
 	t.mutex.Unlock()
 	for _, l := range open {
-		t.expire(l)
+		// A loan that is in use, perhaps by a stalled download, is ended by its user.
+		if l.mutex.TryLock() {
+			t.end(l)
+			l.mutex.Unlock()
+		}
 	}
 }
 

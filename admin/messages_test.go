@@ -1,9 +1,12 @@
 package admin_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wagglemq/waggle/admin/admintest"
 	"github.com/wagglemq/waggle/admin/api"
@@ -234,4 +237,22 @@ func TestImportSaysWhereToGoOn(t *testing.T) {
 	const once = `{"body":"d","properties":{"_AMQ_DUPL_ID":"x"}}` + "\n"
 	result := call[api.Progress](c, "POST /queues/dups/import", once+once)
 	equal(t, "imported and skipped", [2]int64{result.Processed, result.Skipped}, [2]int64{1, 1})
+}
+
+func TestExportMissesNothingWhileProducersGoOn(t *testing.T) {
+	c := start(t, "")
+	c.send("q?delay=1h", "scheduled, and so last")
+	// The export stalls on this, which no socket's buffers hold, until the test reads on.
+	c.send("q", strings.Repeat("x", 16<<20))
+	response, err := c.client.Open(t.Context(), "GET", "/queues/q/export", "", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	c.Advance(time.Second)
+	c.send("q", "new", "new", "new")
+	export, err := io.ReadAll(response.Body)
+	if err != nil || !bytes.Contains(export, []byte("scheduled, and so last")) || bytes.Count(export, []byte(`"new"`)) > 1 {
+		t.Errorf("the export ends with %s, %v", export[len(export)-300:], err)
+	}
 }

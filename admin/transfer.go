@@ -26,7 +26,7 @@ func (s *Server) transferRoutes() []Route {
 	return []Route{
 		{Method: "GET", Path: "/queues/{name}/export", Name: "queue.export", Summary: "Stream a queue's messages as JSON Lines that keep every AMQP type.",
 			Audited: true, Query: append([]Param{{"partial", "boolean", "Export even while some nodes are unreachable."}}, filterParams...),
-			ResponseMedia: mediaLines, Handle: exportQueue},
+			ResponseMedia: mediaLines, Handle: s.exportQueue},
 		{Method: "POST", Path: "/queues/{name}/import", Name: "queue.import", Summary: "Send the messages of an export to a queue, in order.", Audited: true,
 			Query: []Param{
 				{"dry_run", "boolean", "Check the lines, and change nothing."},
@@ -35,7 +35,7 @@ func (s *Server) transferRoutes() []Route {
 	}
 }
 
-func exportQueue(c *Call) (any, error) {
+func (s *Server) exportQueue(c *Call) (any, error) {
 	partial := c.boolean("partial", false)
 	f, err := c.queryFilter()
 	if err = cmp.Or(c.badQuery, err); err != nil {
@@ -60,8 +60,13 @@ func exportQueue(c *Call) (any, error) {
 		c.writer.Header().Set(api.HeaderUnreachable, strings.Join(missing, ", "))
 	}
 	out := bufio.NewWriterSize(c.Stream(), 64<<10)
-	// The depth at the start ends the export even if producers outrun it.
-	err = c.browse(q.Name, f, q.Depth, func(d *engine.Delivery) error {
+	// Passing over newcomers lets the export end while producers go on. The
+	// count spares it from trusting other nodes' clocks until it must.
+	started, seen := s.Now().UnixMilli(), int64(0)
+	err = c.browse(q.Name, f, math.MaxInt64, func(d *engine.Delivery) error {
+		if seen++; seen > q.Depth && d.ArrivedMillis > started {
+			return nil
+		}
 		return jsonl.Write(out, jsonl.Entry{ID: d.ID.String(), Data: d.Data, Tail: d.Tail, StringProperties: d.StringHeaders})
 	})
 	if err = cmp.Or(err, whole()); err != nil {
@@ -81,6 +86,7 @@ type importer struct {
 	stringProperties bool
 	tx               *engine.Tx
 	staged, imported int64
+	unflushedBytes   int
 }
 
 func importQueue(c *Call) (any, error) {
@@ -172,7 +178,10 @@ func (im *importer) stage(header jsonl.Header, content io.Reader) (err error) {
 		return err
 	}
 	im.link.Send(target, m, im.tx)
-	im.link.Flush()
+	if im.unflushedBytes += len(m.Data); im.unflushedBytes >= engine.SpoolThreshold {
+		im.link.Flush()
+		im.unflushedBytes = 0
+	}
 	im.staged++
 	return nil
 }

@@ -155,7 +155,7 @@ func TestLargeMessageTravelsInChunks(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	const clean = "{\"body\":\"é\"}\n{\"body\":2}\n"
+	const clean = `{"body":"é"}` + "\n" + `{"body":2,"created":"1970-01-01T00:00:01Z"}` + "\n"
 	want, err := readAll([]byte(clean))
 	if err != nil || !bytes.HasPrefix(want[0], durableHeader()) {
 		t.Fatalf("a line without durable must be durable: %x, %v", want, err)
@@ -164,7 +164,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"byte-order mark": "\ufeff" + clean, "UTF-16": utf16, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"),
 		"blank lines": "\n" + strings.ReplaceAll(clean, "\n", "\n \n"), "no last newline": strings.TrimSpace(clean),
-		"joined": strings.Replace(clean, "\n", "\n\ufeff", 1),
+		"time with a space and a short zone": strings.Replace(clean, "T00:00:01Z", " 01:00:01+0100", 1),
+		"joined":                             strings.Replace(clean, "\n", "\n\ufeff", 1),
 	} {
 		if got, err := readAll([]byte(text)); err != nil || !bytes.Equal(bytes.Join(got, nil), bytes.Join(want, nil)) {
 			t.Errorf("%s: got %x, %v", name, got, err)

@@ -145,13 +145,13 @@ func spellMessage(line codec.Map, data []byte) (_ codec.Map, ok bool) {
 
 var bodyKeys = []string{"body", "data", "sequence"}
 
-func messageKeys() []string {
+var messageKeys = func() []string {
 	keys := append([]string{"properties", "annotations", "footer"}, bodyKeys...)
 	for _, f := range slices.Concat(headerFields, propertyFields) {
 		keys = append(keys, f.name)
 	}
 	return keys
-}
+}()
 
 // encoder builds a message from a line. It keeps its first error.
 type encoder struct {
@@ -161,11 +161,11 @@ type encoder struct {
 }
 
 func encodeMessage(line codec.Map) ([]byte, error) {
-	known, bodies := messageKeys(), 0
+	bodies := 0
 	for _, entry := range line {
 		key := entry.Key.(string)
-		if !slices.Contains(known, key) {
-			return nil, fmt.Errorf("the key %q is not known: put your own data under body or properties; the keys are %s", key, strings.Join(known, ", "))
+		if !slices.Contains(messageKeys, key) {
+			return nil, fmt.Errorf("the key %q is not known: put your own data under body or properties; the keys are %s", key, strings.Join(messageKeys, ", "))
 		}
 		if slices.Contains(bodyKeys, key) {
 			bodies++

@@ -277,11 +277,14 @@ func timestamp(value any) (codec.Timestamp, error) {
 	if millis, err := integer[int64](value); err == nil {
 		return codec.Timestamp(millis), nil
 	}
-	t, err := time.Parse(time.RFC3339, fmt.Sprint(value))
-	if err != nil {
-		return 0, fmt.Errorf("%s is not a time: write it with its zone, as 2026-01-31T12:00:00Z, or in milliseconds since 1970", excerpt(value))
+	// Python prints a space for the T, and Java a zone with no colon.
+	text := strings.Replace(fmt.Sprint(value), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if t, err := time.Parse(layout, text); err == nil {
+			return codec.Timestamp(t.UnixMilli()), nil
+		}
 	}
-	return codec.Timestamp(t.UnixMilli()), nil
+	return 0, fmt.Errorf("%s is not a time: write it with its zone, as 2026-01-31T12:00:00Z, or in milliseconds since 1970", excerpt(value))
 }
 
 // excerpt shows the start of a value in an error.

@@ -135,7 +135,9 @@ func closeStep(c engine.ConsumerInfo) api.Step {
 
 // dispatching reports whether ready messages wait for a reason that lies with the consumers.
 func (x *examination) dispatching() bool {
-	return x.Queue.Ready > 0 && !x.Queue.Paused && !x.blockedByBackOff()
+	// In a busy queue some are always ready for a moment, on their way to disk.
+	passing := x.moving && x.Now.Sub(x.Queue.Oldest) < quietAfter
+	return x.Queue.Ready > 0 && !passing && !x.Queue.Paused && !x.blockedByBackOff()
 }
 
 func (x *examination) blockedByBackOff() bool {

@@ -180,7 +180,7 @@ func (x *examination) limits() {
 	}
 	var refusal string
 	if !q.LastRefusalAt.IsZero() && x.Now.Sub(q.LastRefusalAt) < recently {
-		refusal = fmt.Sprintf("%s refused in all; the latest, %s ago, was told: %s", are(q.Refused, "send"), x.age(q.LastRefusalAt), q.LastRefusal)
+		refusal = fmt.Sprintf("It has refused %s; the latest, %s ago, was told: %s", human.Count(q.Refused, "send"), x.age(q.LastRefusalAt), q.LastRefusal)
 	}
 	steps := []api.Step{
 		advice("Get the consumers going, and sends resume as room appears."),
@@ -212,16 +212,16 @@ func (x *examination) deadLetters() {
 		switch {
 		case count == 0:
 		case target == "":
-			x.add("dead-letters", api.StateNote, fmt.Sprintf("Of %s, %s %s and dropped.", messages(q.In), were(count), what),
+			x.add("dead-letters", api.StateNote, fmt.Sprintf("Of the %s that came in, %s, and nothing was kept.", messages(q.In), what),
 				[]string{"The queue's policy names no queue for such messages."},
 				step("To keep them in future, name one in the policy.", "config explain", q.Name))
 		default:
-			x.add("dead-letters", api.StateNote, fmt.Sprintf("Of %s, %s %s.", messages(q.In), were(count), what),
+			x.add("dead-letters", api.StateNote, fmt.Sprintf("Of the %s that came in, %s.", messages(q.In), what),
 				[]string{fmt.Sprintf("They went to %q.", target)},
 				step("Look at them.", "message list", target, "--origin", q.Name),
 				step("Once the cause is fixed, bring them back.", "message retry", target, "--origin", q.Name))
 		}
 	}
-	report(q.DeadLettered, "dead-lettered", q.Policy.DeadLetterQueue)
-	report(q.Expired, "left to expire", q.Policy.ExpiryQueue)
+	report(q.DeadLettered, were(q.DeadLettered)+" dead-lettered", q.Policy.DeadLetterQueue)
+	report(q.Expired, human.Number(q.Expired)+" expired", q.Policy.ExpiryQueue)
 }

@@ -74,6 +74,7 @@ func TestEachCause(t *testing.T) {
 		}),
 			"stuck", "no-selector-match", []string{"selects: region = 'EU'", "has: n = 5, region = 'eu'"}},
 		{"a selector is not blamed while another consumer is busy", waiting(idle("a = 1"), holder(1, time.Hour)), "stuck", "held", nil},
+		{"nor are messages that are just passing through", with(waiting(idle("a = 1")), moving), "flowing", "", nil},
 		{"paused", with(waiting(idle("a = 1")), func(_ *Facts, q *queue) { q.Paused = true }), "stuck", "paused", []string{"waggle queue resume orders"}},
 		{"scheduled", with(with(waiting(idle("")), nothing), func(_ *Facts, q *queue) { q.Scheduled, q.NextDue = 3, now.Add(time.Hour) }),
 			"waiting", "scheduled", []string{"due in 1h, at 2026-01-31 04:00:00 UTC"}},

@@ -46,7 +46,7 @@ func (b Builder) backup() *cobra.Command {
 			if err != nil || path == "-" {
 				return err
 			}
-			return r.Report(map[string]any{"file": path, "bytes": received.done}, "Wrote %s (%s), and checked its checksum.", path, human.Bytes(received.done))
+			return r.Report(map[string]any{"file": path, "bytes": received.done.Load()}, "Wrote %s (%s), and checked its checksum.", path, human.Bytes(received.done.Load()))
 		}))
 }
 
@@ -96,7 +96,7 @@ func (b Builder) restore() *cobra.Command {
 			if read.bar.clear(); err != nil {
 				return cmp.Or(r.Err(), err)
 			}
-			return r.Report(map[string]any{"data": dir, "bytes": read.done}, "Restored %s. Start the broker with: waggle serve --data %s", human.Bytes(read.done), human.ShellWord(dir))
+			return r.Report(map[string]any{"data": dir, "bytes": read.done.Load()}, "Restored %s. Start the broker with: waggle serve --data %s", human.Bytes(read.done.Load()), human.ShellWord(dir))
 		})
 	cmd.Flags().StringVar(&data, "data", "", "the `DIR` to fill (WAGGLE_DATA; default ./waggle-data)")
 	_ = cmd.MarkFlagDirname("data")

@@ -222,6 +222,7 @@ func (r *Run) Confirm(format string, args ...any) error {
 			return nil
 		}
 	case <-r.Done():
+		fmt.Fprintln(r.err)
 	}
 	return errors.New("nothing was changed")
 }

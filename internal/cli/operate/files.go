@@ -160,5 +160,8 @@ func (r *Run) upload(path string, dryRun bool, skip int64) (result api.Progress,
 	defer sent.bar.clear()
 	query := client.Query("dry_run", strconv.FormatBool(dryRun), "skip", strconv.FormatInt(skip, 10))
 	err = r.Client.Upload(r, http.MethodPost, r.queuePath("import")+query, "application/jsonl", io.TeeReader(source, sent), &result)
+	if _, answered := errors.AsType[*api.Error](err); err != nil && !answered && !dryRun && sent.done.Load() > 0 {
+		err = partial("%w: the first messages may be in, and the broker's audit log says how many to --skip", err)
+	}
 	return result, err
 }

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/spf13/cobra"
 
@@ -225,6 +226,8 @@ func TestExportAndImportFiles(t *testing.T) {
 	}
 	s.run("queue import copy "+file, 1, "line 9", "nothing was imported")
 	s.run("queue show copy", 0, "Depth: 3 ")
+	broken := io.MultiReader(bytes.NewReader(good), iotest.ErrReader(errors.New("the pipe broke")))
+	shell{s.Broker, t, broken}.run("queue import other", 3, "the pipe broke", "--skip")
 	s.run("queue import copy "+file+".missing", 1, "no such file")
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -245,13 +246,14 @@ func (p *progressBar) clear() {
 
 // meter counts the bytes written to it on a bar.
 type meter struct {
-	bar         *progressBar
-	done, total int64
-	verb        string
+	bar   *progressBar
+	done  atomic.Int64
+	total int64
+	verb  string
 }
 
 func (m *meter) Write(p []byte) (int, error) {
-	m.done += int64(len(p))
-	m.bar.set(m.done, m.total, human.Bytes(m.done)+" "+m.verb)
+	done := m.done.Add(int64(len(p)))
+	m.bar.set(done, m.total, human.Bytes(done)+" "+m.verb)
 	return len(p), nil
 }
