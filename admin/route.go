@@ -271,7 +271,7 @@ func (c *Call) bodyReader() io.Reader {
 		n, err := c.Request.Body.Read(p)
 		// The server goes on reading, to notice a client that leaves; that must not time out.
 		_ = control.SetReadDeadline(time.Time{})
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			err = invalid("the request's body broke off (%v): send it again", err)
 		}
 		return n, err

@@ -61,6 +61,6 @@ type Drain struct {
 	Node      string `json:"node"`
 	To        string `json:"to,omitempty"`
 	Phase     string `json:"phase" doc:"What is happening now, in plain words."`
-	Remaining int64  `json:"remaining" doc:"Messages still on the node."`
+	Remaining int64  `json:"remaining" doc:"How much is still on the node, in the units that the phase names."`
 	Done      bool   `json:"done" doc:"Everything has moved and the node has left the cluster."`
 }

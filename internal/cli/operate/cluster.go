@@ -102,7 +102,7 @@ func (b Builder) clusterDrain() *cobra.Command {
 			if errors.Is(err, context.DeadlineExceeded) {
 				err = fmt.Errorf("not done after %s", timeout)
 			}
-			return partial("%w: %s had %s left (%s); run this command again to resume", err, r.Args[0], human.Count(progress.Remaining, "message"), progress.Phase)
+			return partial("%w: %s had %s left to move (%s); run this command again to resume", err, r.Args[0], human.Number(progress.Remaining), progress.Phase)
 		})
 	cmd.Flags().StringVar(&request.To, "to", "", "move everything to this `NODE` (default the cluster's choice)")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "stop waiting after this `DURATION` (default never)")
@@ -118,7 +118,7 @@ func (r *Run) watchDrain(ctx context.Context, path string, progress status.Drain
 	var phase string
 	for answered := time.Now(); !progress.Done; {
 		most = max(most, progress.Remaining)
-		label := fmt.Sprintf("%s: %s left", progress.Phase, human.Count(progress.Remaining, "message"))
+		label := fmt.Sprintf("%s: %s left to move", progress.Phase, human.Number(progress.Remaining))
 		if bar.set(most-progress.Remaining, most, label); !isTerminal(r.err) && progress.Phase != phase {
 			r.warn("%s", label)
 		}
