@@ -346,8 +346,12 @@ func (c *conn) sayGoodbye() {
 	// The client id is free by the time the client sees the close frame.
 	c.leaveEngine()
 	c.phase, c.closeBy = gone, c.now.Add(closeGrace)
-	if c.farewell != nil {
-		c.Log.Info("AMQP connection closed", "remote", c.peer.Remote, "condition", string(c.farewell.Condition), "reason", c.farewell.Description)
+	if reason := c.farewell; reason != nil {
+		log := c.Log.Info
+		if reason.Condition == frame.ConnectionForced || reason.Condition == frame.ConnectionRedirect {
+			log = c.Log.Debug // the broker's own doing, often to every connection at once
+		}
+		log("AMQP connection closed", "remote", c.peer.Remote, "condition", string(reason.Condition), "reason", reason.Description)
 	}
 	if !c.sentHeader {
 		return

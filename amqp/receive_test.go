@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wagglemq/waggle/amqp"
+	"github.com/wagglemq/waggle/engine"
 )
 
 // holding returns a peer whose link 0 has received the texts as deliveries 0, 1, ...
@@ -121,6 +123,38 @@ func TestModifiedWithAnnotationsAndUndeliverableHere(t *testing.T) {
 	if got.value(); !matches(got.value().(described).value, fields{"x-opt-why": "no stock"}) {
 		t.Error("the annotation is missing")
 	}
+}
+
+// 3.4.3
+func TestDeadLetterSaysWhyItWasRejected(t *testing.T) {
+	p := holding(t, nil, "a", "b")
+	p.send(
+		settle(0, rejected{"error": failure{"condition": "app:no", "description": strings.Repeat("€", 400)}}),
+		settle(1, rejected{"error": failure{"condition": "app:no"}}),
+	)
+	p.wantDepth("DLQ", 2)
+	p.consumer(1, queue("DLQ"))
+	p.credit(1, 0, 2)
+	for _, want := range []string{strings.Repeat("€", 333), "app:no"} {
+		letter := decoder{[]byte(p.expect(transfer{})["payload"].(string))}
+		if got := letter.value().(described).value; !matches(got, fields{"x-opt-dead-letter-description": want}) {
+			t.Errorf("the annotations are %v", got)
+		}
+	}
+}
+
+func TestAcceptanceAfterTheAckTimeoutIsNotConfirmed(t *testing.T) {
+	p := withPolicy(t, amqp.Limits{}, func(policy *engine.Policy) { policy.AckTimeout = 50 * time.Millisecond }).connect()
+	p.fill("q", "m")
+	p.consumer(0, queue("q"))
+	p.credit(0, 0, 1)
+	p.expectMessage("m", 0)
+	p.waitFor("the consumer to be closed", func() bool { return must(p.engine.Queue("q")).Consumers == 0 })
+	p.send(with(settle(0, accepted{}), disposition{"settled": false}))
+	p.expect(disposition{"role": sender, "settled": true, "state": modified{"delivery-failed": true}}, detach{"error": because("link:detach-forced", "")})
+	p.consumer(1, queue("q"))
+	p.credit(1, 0, 1)
+	p.expectMessage("m", 1)
 }
 
 // 2.7.6

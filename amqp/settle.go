@@ -2,10 +2,13 @@ package amqp
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/wagglemq/waggle/amqp/frame"
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/protocol/codec"
 )
 
 // outcomeOf reports false for a state that is not terminal.
@@ -60,7 +63,7 @@ func (s *session) onDisposition(d *frame.Disposition) {
 	if d.State.Transactional() {
 		tx = c.findTransaction(d.State.TxnID)
 	}
-	entries := s.unsettled.between(first, last)
+	entries, annotations := s.unsettled.between(first, last), annotationsOf(&d.State)
 	if tx != nil && first < s.revokedBefore && !allHeld(entries, first, last) {
 		tx.doom(frame.Errorf(frame.TransactionRollback, "the broker had closed a consumer and taken back a message that the transaction acknowledges"))
 	}
@@ -78,14 +81,28 @@ func (s *session) onDisposition(d *frame.Disposition) {
 		case !terminal:
 			outcome = entry.link.defaultOutcome
 		}
-		if len(d.State.Annotations) > 0 {
-			if err := c.client.Annotate(entry.ref, d.State.Annotations); err != nil {
+		if len(annotations) > 0 {
+			if err := c.client.Annotate(entry.ref, annotations); err != nil {
 				entry.link.fail(c.refusal(err))
 				continue
 			}
 		}
 		s.settle(entry, outcome, d.Settled, tx)
 	}
+}
+
+// annotationRejection carries a consumer's reason into the dead letter.
+const annotationRejection codec.Symbol = "x-opt-dead-letter-description"
+
+// annotationsOf returns what an outcome adds to its message, as an encoded map.
+func annotationsOf(state *frame.State) []byte {
+	if state.Error == nil {
+		return state.Annotations
+	}
+	const maxReasonBytes = 1000
+	reason := cmp.Or(state.Error.Description, string(state.Error.Condition))
+	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
+	return codec.Append(nil, map[codec.Symbol]any{annotationRejection: reason})
 }
 
 func allHeld(entries []held, first, last int64) bool {
@@ -97,7 +114,7 @@ func allHeld(entries []held, first, last int64) bool {
 func (s *session) postpone(d *frame.Disposition, id uint32) {
 	s.earlyDisposition = &frame.Disposition{Role: frame.Receiver, First: id, Last: id, Settled: d.Settled, State: frame.State{
 		Code: d.State.Code, DeliveryFailed: d.State.DeliveryFailed, UndeliverableHere: d.State.UndeliverableHere,
-		TxnID: bytes.Clone(d.State.TxnID), Annotations: bytes.Clone(d.State.Annotations),
+		TxnID: bytes.Clone(d.State.TxnID), Annotations: bytes.Clone(annotationsOf(&d.State)),
 	}}
 }
 

@@ -98,26 +98,21 @@ func (o *outbound) openSource(request *frame.Attach) (*frame.Terminus, *frame.Er
 	return granted, nil
 }
 
-// consume applies what suits the destination's kind. On a topic "copy" is no
-// browser, since every consumer gets a copy; on a queue "durable" is no
-// subscription. If the client named no kind, the destination that exists decides.
+// consume knows that on a topic "copy" means no browser, since every consumer
+// gets a copy, unless the address names one subscription's queue.
 func consume(client *engine.Conn, options engine.ConsumerOptions) (*engine.Consumer, error) {
-	if options.Address.Kind != engine.Topic {
-		subscription := options.Subscription
-		options.Subscription = engine.Subscription{}
-		consumer, err := client.Consume(options)
-		switch {
-		case err == nil && subscription.Durable && consumer.Address().Kind == engine.Topic:
-			consumer.Close(engine.Release)
-		case err != nil && options.Browse && options.Address.Kind == engine.AnyKind && engine.CodeOf(err) == engine.Invalid:
-			// A topic cannot be browsed. Any other fault is found again below.
-		default:
-			return consumer, err
-		}
-		options.Address.Kind, options.Subscription = engine.Topic, subscription
+	member := options.Address.Member != ""
+	if options.Address.Kind == engine.Topic && !member {
+		options.Browse = false
 	}
-	options.Browse = options.Browse && options.Address.Member != ""
-	return client.Consume(options)
+	consumer, err := client.Consume(options)
+	if err == nil && options.Browse && member && options.Address.Kind == engine.AnyKind && consumer.Address().Kind == engine.Topic {
+		// The engine browses a topic's member only if the kind is stated.
+		consumer.Close(engine.Release)
+		options.Address.Kind = engine.Topic
+		return client.Consume(options)
+	}
+	return consumer, err
 }
 
 // subscriptionOf follows the JMS mapping: links to a shared subscription are
