@@ -171,6 +171,9 @@ func (c *amqpClient) onAttach(fields []byte) error {
 	if err := attach.Decode(fields); err != nil {
 		return err
 	}
+	if c.attached {
+		return errors.New("the broker attached the link twice")
+	}
 	// Without its terminus the link is refused, and a detach will say why.
 	if c.deliver == nil {
 		c.attached = attach.Target != nil

@@ -142,18 +142,19 @@ func (c *connection) handle(data []byte) (used int, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.readAt = c.run.clock()
-	wasAttached := c.attached
 	for n := 1; n > 0 && used < len(data) && err == nil; used += n {
+		wasAttached := c.attached
+		n, err = c.client.step(data[used:])
+		if err == nil && c.attached && !wasAttached {
+			close(c.ready)
+		}
 		// A worker's acknowledgement must not wait for its work on later messages.
-		if n, err = c.client.step(data[used:]); err == nil && len(c.Work) > 0 {
+		if err == nil && len(c.Work) > 0 {
 			err = c.flush()
 		}
 	}
 	if err == nil {
 		err = c.flush()
-	}
-	if c.attached && !wasAttached && err == nil {
-		close(c.ready)
 	}
 	c.afterRead()
 	return used, err
