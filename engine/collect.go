@@ -201,8 +201,8 @@ func (e *Engine) openFeed(topic string) {
 }
 
 func (e *Engine) startFeed(topic string) {
-	def := definition{Name: fmt.Sprint(feedPrefix, e.newName()), Binding: &binding{Topic: topic}, Volatile: true}
-	e.startCollector(collectorKey{name: topic}, &borrower{opening: opening{Queue: def, Home: e.shardID, Create: true}})
+	def := definition{Name: fmt.Sprint(feedPrefix, e.newName()), Binding: &binding{Topic: topic}, Volatile: true, Home: e.shardID}
+	e.startCollector(collectorKey{name: topic}, &borrower{opening: opening{Queue: def, Create: true}})
 }
 
 func (e *Engine) closeFeed(topic string) {

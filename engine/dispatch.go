@@ -30,12 +30,14 @@ func (d *dispatcher) run() {
 	}
 	policy := q.policy.Load()
 	sole := q.soleConsumer(policy)
+	// A node that was paused or cut off may have been replaced without knowing.
+	inDoubt := len(q.consumers) > 0 && q.engine.cluster != nil && !q.engine.cluster.Leading()
 	q.reach = 0
 	for _, c := range q.consumers {
 		c.finding = nothing
-		if c.served = q.serves(c, sole, policy); c.served && c.keepsGroups() {
+		if c.served = !inDoubt && q.serves(c, sole, policy); c.served && c.keepsGroups() {
 			q.reach += c.reach()
-		} else if q.frozen() {
+		} else if inDoubt || q.frozen() {
 			c.finding = pending
 		}
 		if c.borrower != nil {

@@ -146,7 +146,7 @@ func (e *Engine) Reconfigure(s Settings) {
 	}
 	e.generation.Add(1)
 	e.mu.Unlock()
-	e.advanceAll()
+	e.Resume()
 }
 
 func (e *Engine) setSettings(s Settings) {
@@ -269,4 +269,5 @@ func (e *Engine) eachActive(change func(*queue, *step)) {
 	}
 }
 
-func (e *Engine) advanceAll() { e.eachActive(func(*queue, *step) {}) }
+// Resume lets every queue deliver what it can.
+func (e *Engine) Resume() { e.eachActive(func(*queue, *step) {}) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/wagglemq/waggle/protocol/message"
 	"github.com/wagglemq/waggle/store/storetest"
@@ -13,14 +14,14 @@ import (
 type rig struct {
 	*testing.T
 	*Engine
-	disk    *storetest.Shard
+	disk    *storetest.Disk
 	options Options
 }
 
 var errPowerCut = errors.New("power cut")
 
 func newRig(t *testing.T, options Options) *rig {
-	r := &rig{T: t, disk: storetest.NewShard(7), options: options}
+	r := &rig{T: t, disk: storetest.NewDisk(), options: options}
 	r.start()
 	t.Cleanup(func() {
 		if err := r.Engine.Close(); err != nil {
@@ -32,8 +33,8 @@ func newRig(t *testing.T, options Options) *rig {
 }
 
 func (r *rig) start() {
-	go r.disk.KeepSyncing()
-	r.options.Shard = r.disk
+	go r.disk.KeepSyncing(func() time.Duration { return 0 })
+	r.options.Shard = r.disk.Space(7)
 	r.Engine = must(Open(r.options))
 }
 
@@ -46,8 +47,7 @@ func (r *rig) restart(crash bool) {
 	if err := r.Engine.Close(); err != nil && !errors.Is(err, errPowerCut) {
 		r.Fatalf("closing: %v", err)
 	}
-	r.disk.Fail(errPowerCut)
-	r.disk = r.disk.Crash()
+	r.disk = r.disk.Crash(errPowerCut)
 	r.start()
 }
 

@@ -65,7 +65,6 @@ const offerMillis = 250
 // opening describes a consumer to the other shards.
 type opening struct {
 	Queue definition
-	Home  uint64
 	// Create makes the slice if the shard has none.
 	Create                                        bool
 	Selector                                      string
@@ -124,11 +123,7 @@ func (e *Engine) sliceFor(o *opening) (*queue, error) {
 	case q != nil || !o.Create:
 		return q, nil
 	}
-	q, err := e.createQueue(o.Queue)
-	if err == nil && o.Home != 0 {
-		q.home.Store(o.Home)
-	}
-	return q, err
+	return e.createQueue(o.Queue)
 }
 
 func (q *queue) attachStandIn(s *step, c *Consumer, closed bool) {

@@ -402,7 +402,7 @@ func (m *model) compareEnds() {
 		}
 		time.Sleep(time.Second)
 	}
-	_ = m.disk.Scan(store.FirstKey, []byte{0xff}, func(key, _ []byte) bool {
+	_ = m.shard.Scan(store.FirstKey, []byte{0xff}, func(key, _ []byte) bool {
 		if key[0] != keyBoot {
 			m.Errorf("key %c %x is left in the store", key[0], key[1:])
 		}

@@ -139,3 +139,20 @@ func (s *Session) noticed(in *wire.Reader) {
 		q.errands = append(q.errands, errand{do: func(st *step, _ *run, _ int) { st.after = append(st.after, confirm) }})
 	})
 }
+
+// HoldNotices keeps new acknowledgements from reaching other shards until
+// release is called. Snapshots of all shards that are taken meanwhile lose no
+// message, since none can have left one shard before it reached the next.
+func (e *Engine) HoldNotices() (release func()) {
+	e.heldNotices.Add(1)
+	return func() {
+		e.heldNotices.Add(-1)
+		for _, s := range e.sessions() {
+			s.peer.mu.Lock()
+			for _, frame := range s.peer.notices {
+				s.link.Send(frame)
+			}
+			s.peer.mu.Unlock()
+		}
+	}
+}

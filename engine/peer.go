@@ -23,6 +23,9 @@ type Cluster interface {
 	Catalog
 	// Leased reports whether this node's copy of the catalog is recent enough to route by.
 	Leased() bool
+	// Leading reports whether no other engine can be running this shard yet.
+	// When it turns true again, the cluster calls [Engine.Resume].
+	Leading() bool
 	// Shards returns every shard, with the name of the node that should be leading it.
 	Shards() map[uint64]string
 }
@@ -67,7 +70,7 @@ type peers struct {
 	collectors map[collectorKey]*collector
 	feeds      map[string]int
 	questions  map[uint64]chan<- answer
-	// heldNotices, while a backup is cut, keeps notices from being sent.
+	// heldNotices, while a backup is cut, keeps new notices from being sent.
 	heldNotices atomic.Int32
 }
 
@@ -136,7 +139,7 @@ func (e *Engine) Attach(shard uint64, node string, link Link) *Session {
 		for _, c := range borrowers {
 			e.with(c.queue, func(*step) {})
 		}
-		e.advanceAll()
+		e.Resume()
 	})
 	return session
 }

@@ -18,6 +18,8 @@ type definition struct {
 	Generation uint64   `json:"generation,omitempty"`
 	Binding    *binding `json:"binding,omitempty"`
 	Volatile   bool     `json:"volatile,omitempty"`
+	// Home is for a slice that only forwards, and has no catalog entry to say where.
+	Home uint64 `json:"home,omitempty"`
 	// Deleted marks a queue whose messages are still being cleared away.
 	Deleted bool `json:"deleted,omitempty"`
 }

@@ -47,7 +47,7 @@ func (e *Engine) recover() error {
 		e.with(q, func(s *step) { q.destroy(s, nil) })
 	}
 	e.CatalogReplaced()
-	e.advanceAll()
+	e.Resume()
 	return nil
 }
 

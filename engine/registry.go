@@ -58,6 +58,7 @@ func (e *Engine) newQueue(id uint64, def definition) (*queue, error) {
 		}
 		q.filter = &filter{pattern: pattern.Compile(b.Topic), wild: pattern.Wild(b.Topic), selector: compiled}
 	}
+	q.home.Store(def.Home)
 	q.paused = q.policy.Load().StartPaused && !def.Volatile
 	return q, nil
 }
@@ -217,13 +218,11 @@ func (e *Engine) lookup(a Address) (*queue, *topic) {
 }
 
 // ensureQueue returns the queue of that name, made from def if there is none.
-func (e *Engine) ensureQueue(def definition, home uint64) (q *queue, err error) {
+func (e *Engine) ensureQueue(def definition) (q *queue, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if q = e.queues[def.Name]; q == nil {
-		if q, err = e.createQueue(def); err == nil && home != 0 {
-			q.home.Store(home)
-		}
+		q, err = e.createQueue(def)
 	}
 	return q, err
 }

@@ -130,13 +130,13 @@ func (e *Engine) autoCreate(c *Conn, a Address) (*queue, *topic, error) {
 		defer e.mu.Unlock()
 		return nil, e.createTopic(a.Name), nil
 	}
-	def, home := definition{Name: a.Name}, uint64(0)
+	def := definition{Name: a.Name}
 	if isSubscriptionName(a.Name) {
 		return nil, nil, notFound(a)
 	} else if a.Temporary() {
-		def.Volatile, home = true, shardOfName(strings.TrimPrefix(a.Name, tempQueuePrefix))
+		def.Volatile, def.Home = true, shardOfName(strings.TrimPrefix(a.Name, tempQueuePrefix))
 	}
-	q, err := e.ensureQueue(def, home)
+	q, err := e.ensureQueue(def)
 	return q, nil, err
 }
 

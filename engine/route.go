@@ -75,7 +75,7 @@ func (r *router) route(to *Target, skip mask, depth int) error {
 func (r *router) routeTopic(to *Target, skip mask) error {
 	e, t := r.engine, to.topic
 	if home := t.home.Load(); home != 0 && home != e.shardID && to.feed == "" {
-		relay, err := e.ensureQueue(definition{Name: relayPrefix + t.name}, home)
+		relay, err := e.ensureQueue(definition{Name: relayPrefix + t.name, Home: home})
 		if err != nil {
 			return err
 		}

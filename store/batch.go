@@ -1,6 +1,9 @@
 package store
 
-import "sync"
+import (
+	"math"
+	"sync"
+)
 
 // OpKind is what an [Op] does. The values are stored in replication logs.
 type OpKind uint8
@@ -67,6 +70,11 @@ func (b *Batch) Delete(key []byte, freed int) {
 // DeleteRange removes the keys in [from, to).
 func (b *Batch) DeleteRange(from, to []byte) {
 	b.Add(Op{Kind: DeleteRange, Key: b.keep(from), Value: b.keep(to)})
+}
+
+// DeleteAll empties a space, which may be large.
+func (b *Batch) DeleteAll() {
+	b.Add(Op{Kind: DeleteRange, Key: []byte{0}, Value: []byte{0xff}, Freed: math.MaxUint32})
 }
 
 // Add appends op without copying its bytes.

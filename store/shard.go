@@ -83,3 +83,15 @@ type Snapshot interface {
 	Scan(from, to []byte, visit func(key, value []byte) bool) error
 	Close()
 }
+
+// Space is a range of keys on a disk that several shards share.
+type Space interface {
+	Shard
+	// Snapshot returns a fixed view that has every safe batch.
+	Snapshot() (Snapshot, error)
+}
+
+// Disk is spaces with one commit order between them. Space 0 is the node's own.
+type Disk interface {
+	Space(id uint64) Space
+}

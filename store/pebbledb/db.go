@@ -125,7 +125,7 @@ func (db *DB) load(fresh bool) (err error) {
 	}
 	if id == nil && fresh {
 		id = binary.BigEndian.AppendUint64(nil, NewID())
-		if err := db.pebble.Set(own.key(nil, shardIDKey), id, pebble.Sync); err != nil {
+		if err := db.pebble.Set(Space{}.key(nil, shardIDKey), id, pebble.Sync); err != nil {
 			return err
 		}
 	}

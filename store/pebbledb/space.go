@@ -19,7 +19,7 @@ type Space struct {
 }
 
 // Space returns the key space with the given id.
-func (db *DB) Space(id uint64) Space { return Space{db.sequencer, db, id} }
+func (db *DB) Space(id uint64) store.Space { return Space{db.sequencer, db, id} }
 
 func (s Space) key(dst, key []byte) []byte {
 	return append(binary.BigEndian.AppendUint64(dst, s.id), key...)

@@ -1,11 +1,10 @@
-// Package storetest has a shard for deterministic tests: nothing becomes safe
-// until the test says so, and a crash forgets the rest.
+// Package storetest has a disk for tests on a fake clock: a crash forgets
+// what was not yet safe.
 package storetest
 
 import (
 	"bytes"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 
@@ -81,59 +80,3 @@ func (t *Table) Clone() *Table {
 
 // Close makes a table a [store.Snapshot].
 func (t *Table) Close() {}
-
-// Shard is a [store.Shard] that the test drives.
-type Shard struct {
-	*store.Sequencer
-	*Table
-	id uint64
-	// Full is what Writable returns.
-	Full error
-}
-
-// NewShard makes an empty shard.
-func NewShard(id uint64) *Shard {
-	return &Shard{Sequencer: store.NewSequencer(math.MaxInt64), Table: &Table{}, id: id}
-}
-
-// ID implements [store.Shard].
-func (s *Shard) ID() uint64 { return s.id }
-
-// Commit implements [store.Shard].
-func (s *Shard) Commit(b *store.Batch) store.Ticket { return s.Submit(s.id, b) }
-
-// Writable implements [store.Shard].
-func (s *Shard) Writable() error { return s.Full }
-
-// SyncOne makes the oldest waiting batch safe, and reports whether there was one.
-func (s *Shard) SyncOne() bool {
-	var group store.Group
-	s.Take(&group, 1)
-	if len(group.Batches) == 0 {
-		return false
-	}
-	for _, b := range group.Batches {
-		s.Apply(b.Ops)
-	}
-	group.Recycle()
-	s.Finish(&group)
-	return true
-}
-
-// KeepSyncing makes every batch safe as it comes, until the shard fails.
-func (s *Shard) KeepSyncing() {
-	for {
-		for s.SyncOne() {
-		}
-		select {
-		case <-s.Signal():
-		case <-s.Failed():
-			return
-		}
-	}
-}
-
-// Crash returns the shard as a restart would find it.
-func (s *Shard) Crash() *Shard {
-	return &Shard{Sequencer: store.NewSequencer(math.MaxInt64), Table: s.Clone(), id: s.id}
-}

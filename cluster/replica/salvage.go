@@ -1,0 +1,67 @@
+package replica
+
+import (
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/wagglemq/waggle/internal/wire"
+	"github.com/wagglemq/waggle/store"
+)
+
+// Remains is a replica at rest, for recovery after a majority is lost.
+type Remains struct {
+	log *raftLog
+	// Term and Index are those of its last entry. The greatest is the most complete.
+	Term, Index uint64
+	Voters      []uint64
+}
+
+// Examine opens a replica that is not running. It returns nil if it has no content yet.
+func Examine(disk store.Disk, group uint64) (*Remains, error) {
+	log, err := openLog(disk, group)
+	if err != nil || log.applied.index == 0 {
+		return nil, err
+	}
+	term, err := log.Term(log.last())
+	return &Remains{log: log, Term: term, Index: log.last(), Voters: log.applied.voters}, err
+}
+
+// CopyTo writes the content to a space, and then the rest of the log: any of
+// it may have been confirmed by the replicas that are gone.
+func (r *Remains) CopyTo(to store.Space) error {
+	view, err := r.log.data().Snapshot()
+	if err != nil {
+		return err
+	}
+	defer view.Close()
+	for from := store.FirstKey; from != nil; {
+		var page []byte
+		if page, from, err = Page(view, from, store.EndKey, pieceBytes); err != nil {
+			return err
+		}
+		b, err := ReadPage(page)
+		if err != nil {
+			return err
+		}
+		to.Commit(b)
+		to.Throttle()
+	}
+	var damage error
+	err = r.log.scan(r.log.applied.index+1, r.Index+1, func(entry *pb.Entry) bool {
+		if entry.GetType() == pb.EntryNormal && len(entry.Data) > 0 {
+			in, b := wire.Reader{Rest: entry.Data}, store.NewBatch()
+			in.Uint()
+			readOps(&in, b)
+			if damage = in.Err; damage == nil {
+				to.Commit(b)
+				to.Throttle()
+			}
+		}
+		return damage == nil
+	})
+	if err != nil {
+		return err
+	} else if damage != nil {
+		return damage
+	}
+	return store.Await(to, to.Commit(store.NewBatch()))
+}
