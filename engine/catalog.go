@@ -126,11 +126,17 @@ func RecordKey(section, name string) []byte {
 	return []byte(string(rune(keyRecord)) + section + "\x00" + name)
 }
 
+// SplitRecordKey undoes [RecordKey].
+func SplitRecordKey(key []byte) (section, name string) {
+	section, name, _ = strings.Cut(string(key[1:]), "\x00")
+	return section, name
+}
+
 // ReadRecords returns the catalog that a single node has kept in its shard, by section and name.
 func ReadRecords(shard store.Reader) (map[string]map[string][]byte, error) {
 	sections := map[string]map[string][]byte{}
 	return sections, scanKind(shard, keyRecord, func(key, value []byte) error {
-		section, name, _ := strings.Cut(string(key[1:]), "\x00")
+		section, name := SplitRecordKey(key)
 		if sections[section] == nil {
 			sections[section] = map[string][]byte{}
 		}

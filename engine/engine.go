@@ -115,6 +115,7 @@ func (e *Engine) Close() error { return e.close() }
 
 func (e *Engine) shutDown() error {
 	e.closing.Store(true)
+	e.letClientsFinish()
 	e.tasks.stop()
 	for _, c := range e.allConns() {
 		c.end(errStopping)
@@ -132,6 +133,33 @@ func (e *Engine) shutDown() error {
 		q.mu.Unlock()
 	}
 	return store.Await(e.shard, e.writeBoot(store.NewBatch(), true))
+}
+
+// letClientsFinish confirms the sends that were taken, and waits for as long as
+// acknowledgements keep coming. A client that moves to another node then has
+// nothing to send or to receive a second time.
+func (e *Engine) letClientsFinish() {
+	const pause, longest = 50 * time.Millisecond, time.Second
+	conns := e.allConns()
+	if len(conns) == 0 || store.Await(e.shard, e.shard.Commit(store.NewBatch())) != nil {
+		return
+	}
+	for waited, before := time.Duration(0), int64(-1); waited < longest; waited += pause {
+		held := int64(0)
+		for _, q := range e.allQueues() {
+			q.mu.Lock()
+			for i := 0; q.active != nil && i < len(q.consumers); i++ {
+				if c := q.consumers[i]; c.conn != nil {
+					held += c.held
+				}
+			}
+			q.mu.Unlock()
+		}
+		if held == before || held == 0 && waited > 0 || !e.tasks.sleep(pause) {
+			return
+		}
+		before = held
+	}
 }
 
 // Reconfigure applies settings to all destinations and open connections.

@@ -154,10 +154,3 @@ func (e *Engine) evictHere(_ context.Context, order eviction) (bool, error) {
 	}
 	return c != nil, nil
 }
-
-// SendClientsAway ends every connection with Unavailable, so that clients go to other nodes.
-func (e *Engine) SendClientsAway(why string) {
-	for _, c := range e.allConns() {
-		c.end(Errorf(Unavailable, "%s", why))
-	}
-}

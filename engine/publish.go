@@ -46,7 +46,9 @@ var (
 // error nothing has changed.
 func (e *Engine) publish(p *publication) (store.Ticket, error) {
 	for {
-		if err := e.awaitLease(); err != nil && len(p.parcels) > 0 {
+		if len(p.parcels) > 0 && e.closing.Load() {
+			return 0, errStopping
+		} else if err := e.awaitLease(); err != nil {
 			return 0, err
 		}
 		p.placements, p.checks, p.topics = p.placements[:0], nil, p.topics[:0]

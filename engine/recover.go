@@ -46,6 +46,9 @@ func (e *Engine) recover() error {
 	for _, q := range deleted {
 		e.with(q, func(s *step) { q.destroy(s, nil) })
 	}
+	for _, q := range e.allQueues() {
+		e.RecordChanged(sectionQueues, q.def.Name)
+	}
 	e.CatalogReplaced()
 	e.Resume()
 	return nil

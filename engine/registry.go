@@ -149,7 +149,7 @@ func (q *queue) description() string {
 func (e *Engine) followQueue(name string) {
 	a := Address{Kind: Queue, Name: name}
 	en, q := e.entry(a), e.queues[name]
-	if q != nil && q.def.Generation < en.Generation {
+	if q != nil && q.def.Generation < en.Generation && !e.closing.Load() {
 		e.deleteQueue(q, nil)
 		e.clearWindow(a)
 		q = nil
@@ -162,7 +162,7 @@ func (e *Engine) followQueue(name string) {
 		if active {
 			e.with(q, func(*step) { q.sortConsumers() })
 		}
-	} else if en.Declared || en.Binding != nil {
+	} else if (en.Declared || en.Binding != nil) && !e.closing.Load() {
 		_, err := e.createQueue(definition{Name: name, Binding: en.Binding})
 		e.check(err)
 	}

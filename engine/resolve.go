@@ -87,7 +87,7 @@ func (e *Engine) refresh(t *Target) error {
 	} else if a.Kind == Queue && isSubscriptionName(a.Name) {
 		right = MayManage
 	}
-	if err := t.conn.require(right, Address{Kind: a.Kind, Name: a.Name}); err != nil {
+	if err := t.conn.require(right, e.guardOf(a)); err != nil {
 		return err
 	}
 	if a.Member != "" {
@@ -106,6 +106,16 @@ func (e *Engine) refresh(t *Target) error {
 		}
 	}
 	return nil
+}
+
+// guardOf returns the address whose rights cover a: for a subscription's queue, its topic.
+func (e *Engine) guardOf(a Address) Address {
+	if a.Kind == Queue && isSubscriptionName(a.Name) {
+		if q, _ := e.lookup(a); q != nil && !q.filter.wild {
+			return q.address()
+		}
+	}
+	return Address{Kind: a.Kind, Name: a.Name}
 }
 
 // destination finds a queue or topic, or creates it if policy and c's rights allow.

@@ -125,10 +125,8 @@ func (c *Consumer) authorize() error {
 	case c.browser:
 		right = MayBrowse
 	}
-	if c.operator && isSubscriptionName(a.Name) {
-		if q, _ := e.lookup(a); q != nil && !q.filter.wild {
-			a = q.address()
-		}
+	if c.operator {
+		a = e.guardOf(a)
 	}
 	if c.operator && conn.identity != nil && conn.identity.Allowed(MayManage, a) {
 		return nil
@@ -282,6 +280,8 @@ func (e *Engine) mayReplace(c *Conn, q *queue, b *binding) error {
 		return e.checkRoom()
 	} else if err := c.require(MayConsume, q.address()); err != nil {
 		return err
+	} else if q.def.Binding.ClientID == "" && c.require(MayDelete, q.address()) != nil {
+		return Errorf(Unauthorized, "%s exists with another topic or selector, and replacing it needs the right to delete", q.description())
 	} else if q.def.Binding.Shared != b.Shared {
 		return Errorf(InUse, "%s exists, and a shared and an unshared subscription cannot have one name; unsubscribe it, or use another name",
 			q.description())
@@ -378,6 +378,9 @@ func (c *Conn) FindSubscription(sub Subscription) (SubscriptionInfo, error) {
 func (c *Conn) Unsubscribe(sub Subscription) error {
 	c.Flush()
 	q, err := c.durableQueue(sub)
+	if err == nil && sub.Global { // it is nobody's own
+		err = c.require(MayDelete, q.address())
+	}
 	if err != nil {
 		return err
 	} else if c.engine.syncPeers(); q.inUse() {

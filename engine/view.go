@@ -301,3 +301,29 @@ func (e *Engine) Transactions() []TransactionInfo {
 	slices.SortFunc(all, func(a, b TransactionInfo) int { return a.Since.Compare(b.Since) })
 	return all
 }
+
+// Load is how much a shard holds and is asked for.
+type Load struct {
+	Messages, Bytes, IdleCredit int64
+	Consumers                   int
+}
+
+// Add includes another shard's load.
+func (l *Load) Add(o Load) {
+	*l = Load{l.Messages + o.Messages, l.Bytes + o.Bytes, l.IdleCredit + o.IdleCredit, l.Consumers + o.Consumers}
+}
+
+// Load adds up this shard's slices.
+func (e *Engine) Load() (total Load) {
+	for _, q := range e.allQueues() {
+		q.mu.Lock()
+		total.Add(Load{Messages: q.depth(), Bytes: q.bytes})
+		for i := 0; q.active != nil && i < len(q.consumers); i++ {
+			if c := q.consumers[i]; c.conn != nil && c.keepsGroups() {
+				total.Add(Load{IdleCredit: max(c.room(), 0), Consumers: 1})
+			}
+		}
+		q.mu.Unlock()
+	}
+	return total
+}

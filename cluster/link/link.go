@@ -55,8 +55,8 @@ func (l *Link) Backlog(now time.Time) (bytes int, stalled time.Duration) {
 	return l.allBytes, now.Sub(l.waitingSince)
 }
 
-// Packet returns the next packet to send, or nil. A bare acknowledgement is sent only with ackAlone.
-func (l *Link) Packet(now time.Time, ackAlone bool) []byte {
+// Packet returns the next packet to send, or nil.
+func (l *Link) Packet(now time.Time) []byte {
 	if l.sent > 0 && !now.Before(l.resendAt) {
 		l.sent, l.sentBytes = 0, 0
 		l.resendAfter = min(2*l.resendAfter, maxResend)
@@ -67,7 +67,7 @@ func (l *Link) Packet(now time.Time, ackAlone bool) []byte {
 		size += len(l.outbox[l.sent]) + 5
 		l.sentBytes += len(l.outbox[l.sent]) + frameCost
 	}
-	if l.sent == first && !(ackAlone && l.owesAck) {
+	if l.sent == first && !l.owesAck {
 		return nil
 	}
 	l.owesAck = false

@@ -133,15 +133,11 @@ func (g *Group) trimPoint() uint64 {
 	return point
 }
 
-// Successor returns a voter that could take over at once: the first of the
-// preferred that can, or with anyone set, any other. It returns 0 if there is none.
-func (g *Group) Successor(preferred []uint64, anyone bool) (successor uint64) {
+// Successor returns the first of the candidates that could take over at once, or 0.
+func (g *Group) Successor(candidates []uint64) (successor uint64) {
 	_ = g.do(func() {
-		if anyone {
-			preferred = slices.Concat(preferred, g.log.applied.voters)
-		}
 		current := g.currentMembers()
-		for _, member := range preferred {
+		for _, member := range candidates {
 			if g.leading() && member != g.options.Member && slices.Contains(g.log.applied.voters, member) && slices.Contains(current, member) {
 				successor = member
 				return
@@ -159,4 +155,13 @@ func (g *Group) HandOver(member uint64) {
 		g.raft.TransferLeader(member)
 		g.publish(false)
 	})
+}
+
+// Settled reports whether this replica leads, and has no change of members under way.
+func (g *Group) Settled() (settled bool) {
+	_ = g.do(func() {
+		g.publish(false)
+		settled = g.State().CanLead && !g.goal.changing
+	})
+	return settled
 }

@@ -1,0 +1,285 @@
+// Package cluster makes many nodes act as one broker. It is not a supported
+// API; use the root package.
+//
+// Gossip finds the nodes. One Raft group, the catalog, holds what is true of
+// the whole cluster, and each shard is another, whose leader runs an engine.
+// Links join the engines. Shards move between nodes but never end, so leaving,
+// failing and joining are all one thing: a change of replicas and leader.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wagglemq/waggle/cluster/replica"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/store"
+)
+
+// Options describe a node.
+type Options struct {
+	Name, Zone string
+	// Expect is how many nodes must meet to found a cluster. With 0 this node only joins one.
+	Expect int
+	// ReplaceAfter is how long a node may be gone before its replicas are rebuilt elsewhere.
+	ReplaceAfter time.Duration
+	Disk         store.Disk
+	// Shard is the id of the disk's own shard, which may hold a single node's data.
+	Shard uint64
+	// Connect starts gossip and transport.
+	Connect func(self Member, receive func(from uint32, message []byte)) (Network, error)
+	// Open starts an engine on a shard that this node has come to lead, and
+	// Closed is told when it has ended.
+	Open   func(store.Shard, engine.Cluster) (*engine.Engine, error)
+	Closed func(*engine.Engine)
+	// Serve readies an engine for this node's clients.
+	Serve func(*engine.Engine) error
+	// Describe returns where clients reach the node, and a digest of the settings that all nodes should share.
+	Describe func() (clientURLs []string, settings string)
+	// MaxLogBytes is how much log a shard keeps for a replica that has fallen behind.
+	MaxLogBytes int64
+	// Tick is for tests of clock skew; zero means [replica.Tick].
+	Tick time.Duration
+	Log  *slog.Logger
+}
+
+// Member is a node as gossip knows it.
+type Member struct {
+	ID      uint32
+	Name    string
+	Cluster uint64 // 0 until it has one
+	// Founding is set while it would help to found a cluster, and HasData if it has been a single broker.
+	Founding, HasData bool
+	Alive             bool
+	Address           string // for gossip
+}
+
+// Network finds nodes and carries messages, which it may lose, repeat or reorder.
+type Network interface {
+	// Send takes over the message, and does not block.
+	Send(to uint32, message []byte)
+	// Members includes this node.
+	Members() []Member
+	SetCluster(id uint64)
+	// Remember names the gossip addresses of the cluster's members, to find them again after a restart.
+	Remember(addresses []string)
+	// Trouble returns why no other node could be joined, if none could.
+	Trouble() error
+	Close()
+}
+
+// Node is this process's part in a cluster. Its methods are safe for concurrent use.
+type Node struct {
+	options Options
+	log     *slog.Logger
+	id      uint32
+	network Network
+	started chan struct{} // closed once network is set
+	epoch   time.Time
+
+	clusterID atomic.Uint64
+	stopping  atomic.Bool
+	removed   atomic.Bool
+	// leaseUntil is how long this node may route by its copy of the catalog, as a time since epoch.
+	leaseUntil atomic.Int64
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	close   func()
+	self    chan []byte // messages to this node itself
+	changed signal      // wakes the steward
+
+	catalog catalog
+	calls   calls
+	backups backupSources
+
+	mu       sync.Mutex
+	identity identity
+	promise  promise
+	trouble  error // why it is not serving yet
+	hosts    map[uint64]*host
+	beats    map[uint32]beat
+	leaders  map[uint64]leader
+}
+
+const (
+	defaultMaxLogBytes  = 256 << 20
+	defaultReplaceAfter = 10 * time.Minute
+	// stewardInterval bounds how long anything waits that no signal announces.
+	stewardInterval = 100 * time.Millisecond
+	handOverWait    = 3 * time.Second
+)
+
+// Start returns at once; the node serves when it has found its cluster.
+func Start(o Options) (*Node, error) {
+	o.Tick, o.MaxLogBytes = cmp.Or(o.Tick, replica.Tick), cmp.Or(o.MaxLogBytes, defaultMaxLogBytes)
+	o.ReplaceAfter = cmp.Or(o.ReplaceAfter, defaultReplaceAfter)
+	n := &Node{
+		options: o, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), epoch: time.Now(),
+		started: make(chan struct{}), self: make(chan []byte, 4096), changed: newSignal(),
+		hosts: map[uint64]*host{}, beats: map[uint32]beat{}, leaders: map[uint64]leader{},
+	}
+	n.catalog.init(n)
+	n.ctx, n.stop = context.WithCancel(context.Background())
+	n.close = sync.OnceFunc(n.shutDown)
+	if err := n.loadIdentity(); err != nil {
+		return nil, err
+	}
+	who := n.identity
+	n.id = who.Node
+	n.clusterID.Store(who.Cluster)
+	var err error
+	n.network, err = o.Connect(Member{ID: n.id, Name: o.Name, Cluster: who.Cluster, Founding: o.Expect > 0, HasData: who.HasData}, n.receive)
+	if err != nil {
+		return nil, err
+	}
+	close(n.started)
+	for _, work := range []func(){n.loopBack, n.catalog.follow, n.steward, n.belong, n.govern} {
+		n.workers.Go(work)
+	}
+	return n, nil
+}
+
+// HandOver gives away all that this node leads, so that its stop costs the
+// others no election. Its clients are sent to other nodes.
+func (n *Node) HandOver() {
+	if n.stopping.Swap(true) {
+		return
+	}
+	n.sendBeats()
+	for deadline := time.Now().Add(handOverWait); time.Now().Before(deadline); {
+		settled := true
+		for _, h := range n.allHosts() {
+			h.changed.ring()
+			settled = settled && h.handedOver.Load()
+		}
+		if settled || n.options.Disk.Space(0).Err() != nil || !n.sleep(10*time.Millisecond) {
+			return
+		}
+	}
+}
+
+// Close hands over, and stops the node.
+func (n *Node) Close() { n.close() }
+
+func (n *Node) shutDown() {
+	n.HandOver()
+	n.mu.Lock()
+	n.stop()
+	n.mu.Unlock()
+	n.workers.Wait()
+	n.backups.closeAll()
+	n.network.Close()
+}
+
+// spawn starts work that Close waits for, unless the node has stopped.
+func (n *Node) spawn(work func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() == nil {
+		n.workers.Go(work)
+	}
+}
+
+// Engine returns the engine for this node's clients, waiting for it until ctx ends.
+func (n *Node) Engine(ctx context.Context) (*engine.Engine, error) {
+	for {
+		for _, h := range n.allHosts() {
+			if run := h.run.Load(); run != nil && run.serving.Load() && run.shard.Err() == nil {
+				return run.engine, nil
+			}
+		}
+		why, passing := n.whyNotServing()
+		if !passing || ctx.Err() != nil || !n.sleep(10*time.Millisecond) {
+			return nil, engine.Errorf(engine.Unavailable, "%v", why)
+		}
+	}
+}
+
+// Engines returns those of all the shards that this node leads.
+func (n *Node) Engines() (engines []*engine.Engine) {
+	for _, h := range n.allHosts() {
+		if run := h.run.Load(); run != nil && run.engine != nil {
+			engines = append(engines, run.engine)
+		}
+	}
+	return engines
+}
+
+var (
+	errRemoved  = errors.New("this node has been removed from its cluster; stop it, and use an empty data directory to join again")
+	errDraining = errors.New("this node is being drained; connect to another node")
+	errStopping = errors.New("this node is stopping; connect to another node")
+	errCutOff   = errors.New("this node cannot reach a majority of its cluster; connect to another node, or start the missing ones")
+	errCatching = errors.New("this node is catching up with its shard; connect to another node, or wait")
+)
+
+// whyNotServing also says whether that may pass within moments.
+func (n *Node) whyNotServing() (why error, passing bool) {
+	n.mu.Lock()
+	trouble := n.trouble
+	n.mu.Unlock()
+	switch record := n.catalog.layout.Load().nodes[n.id]; {
+	case n.stopping.Load():
+		return errStopping, false
+	case n.removed.Load():
+		return errRemoved, false
+	case record != nil && record.Draining:
+		return errDraining, false
+	case n.Leased():
+		return errCatching, true
+	case trouble != nil:
+		return trouble, true
+	}
+	return errCutOff, time.Since(n.epoch) < leaseTime
+}
+
+// Leased reports whether this node's copy of the catalog is recent enough to route by.
+func (n *Node) Leased() bool { return int64(time.Since(n.epoch)) < n.leaseUntil.Load() }
+
+func (n *Node) allHosts() []*host {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Collect(maps.Values(n.hosts))
+}
+
+func (n *Node) host(group uint64) *host {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.hosts[group]
+}
+
+// sleep returns false if the node stops first.
+func (n *Node) sleep(d time.Duration) bool { return pause(n.ctx, d, nil) }
+
+// pause waits for the time or the signal, and returns false if ctx ends first.
+func pause(ctx context.Context, d time.Duration, wake signal) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// signal wakes one goroutine; rings that come meanwhile count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) ring() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,286 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/wagglemq/waggle/cluster/replica"
+	"github.com/wagglemq/waggle/cluster/status"
+	"github.com/wagglemq/waggle/engine"
+)
+
+// report is what only a node itself knows.
+type report struct {
+	Load    engine.Load
+	Traffic map[string]engine.Traffic
+	// Leads has the state of the groups that it leads.
+	Leads map[uint64]*replica.State
+}
+
+func (n *Node) report() report {
+	r := report{Traffic: map[string]engine.Traffic{}, Leads: map[uint64]*replica.State{}}
+	for _, h := range n.allHosts() {
+		if state := h.group.State(); state.CanLead {
+			r.Leads[h.id] = state
+		}
+	}
+	for _, e := range n.Engines() {
+		r.Load.Add(e.Load())
+		for peer, traffic := range e.Traffic() {
+			sum := r.Traffic[peer]
+			r.Traffic[peer] = engine.Traffic{Lent: sum.Lent + traffic.Lent, Borrowed: sum.Borrowed + traffic.Borrowed}
+		}
+	}
+	return r
+}
+
+// Status asks every node.
+func (n *Node) Status(ctx context.Context) (status.Cluster, error) {
+	l := n.catalog.layout.Load()
+	var heard []uint32
+	for _, node := range l.members() {
+		if n.heardLately(node.ID) {
+			heard = append(heard, node.ID)
+		}
+	}
+	return n.summarise(l, reportMethod.callEach(ctx, n, heard, true)), nil
+}
+
+// LocalStatus is the status with this node's own figures alone, for its metrics.
+func (n *Node) LocalStatus() status.Cluster {
+	return n.summarise(n.catalog.layout.Load(), map[uint32]report{n.id: n.report()})
+}
+
+func (n *Node) summarise(l *layout, reports map[uint32]report) status.Cluster {
+	s := status.Cluster{Self: n.options.Name}
+	if id := n.clusterID.Load(); id != 0 {
+		s.ID = recordName(id)
+	}
+	leads := map[uint64]*replica.State{}
+	for _, r := range reports {
+		for group, state := range r.Leads {
+			if known := leads[group]; known == nil || state.Term > known.Term {
+				leads[group] = state
+			}
+		}
+	}
+	alive := n.aliveNodes(l)
+	for _, record := range l.members() {
+		r, answered := reports[record.ID]
+		node := status.Node{
+			Name: record.Name, ID: recordName(record.ID), Zone: record.Zone, Address: record.Address, ClientURLs: record.ClientURLs,
+			State: status.Alive, Backlog: r.Load.Messages, Consumers: r.Load.Consumers, IdleCredit: r.Load.IdleCredit,
+		}
+		switch {
+		case !alive[record.ID]:
+			node.State = status.Dead
+		case !n.heardLately(record.ID):
+			node.State = status.Suspect
+		case record.Draining:
+			node.State = status.Draining
+		}
+		if !answered {
+			s.Unreachable = append(s.Unreachable, record.Name)
+		}
+		for _, peer := range slices.Sorted(maps.Keys(r.Traffic)) {
+			if traffic := r.Traffic[peer]; peer != record.Name {
+				node.Flows = append(node.Flows, status.Flow{Peer: peer, Sent: traffic.Lent, Received: traffic.Borrowed})
+			}
+		}
+		for _, shard := range l.shards {
+			if shard.Owned && shard.Host == record.ID {
+				node.Shard = describeShard(l, shard, leads[shard.ID])
+			}
+		}
+		s.Nodes = append(s.Nodes, node)
+	}
+	n.judgeSafety(&s, l, leads)
+	s.Warnings = append(s.Warnings, n.warnings(l)...)
+	return s
+}
+
+func describeShard(l *layout, record *shardRecord, lead *replica.State) *status.Shard {
+	shard := &status.Shard{}
+	if lead == nil {
+		lead = &replica.State{Voters: record.Members}
+	}
+	shard.Leader = l.nodeName(nodeOf(lead.Leader))
+	for _, member := range slices.Concat(lead.Voters, lead.Learners) {
+		shard.Replicas = append(shard.Replicas, status.Replica{
+			Node: l.nodeName(nodeOf(member)), Learner: slices.Contains(lead.Learners, member), Lag: int64(lead.Lag[member]),
+		})
+	}
+	slices.SortFunc(shard.Replicas, func(a, b status.Replica) int { return cmp.Compare(a.Node, b.Node) })
+	return shard
+}
+
+// judgeSafety finds the group that is closest to losing its majority.
+func (n *Node) judgeSafety(s *status.Cluster, l *layout, leads map[uint64]*replica.State) {
+	groups := map[uint64][]uint64{}
+	if h := n.host(catalogGroup); h != nil && len(l.nodes) > 0 {
+		groups[catalogGroup] = h.group.State().Voters
+	}
+	for id, shard := range l.shards {
+		groups[id] = shard.Members
+	}
+	if len(groups) == 0 || n.removed.Load() {
+		why, _ := n.whyNotServing()
+		s.Safety = "This node is in no cluster: " + why.Error() + "."
+		return
+	}
+	margin, fewestVoters := maxCatalogVoters, maxCatalogVoters
+	for id, voters := range groups {
+		if lead := leads[id]; lead != nil {
+			voters = lead.Voters
+		}
+		live := 0
+		for _, member := range voters {
+			if n.heardLately(nodeOf(member)) {
+				live++
+			}
+		}
+		margin, fewestVoters = min(margin, live-(len(voters)/2+1)), min(fewestVoters, len(voters))
+	}
+	s.FailuresTolerated = max(margin, 0)
+	switch nodes := len(l.members()); {
+	case margin < 0:
+		s.Safety = "Some data is out of reach: a majority of its replicas is down. Start the missing nodes; " +
+			"if they are lost for good, see `waggle cluster recover --help`."
+	case margin > 0:
+		s.Safety = "Any one node can fail with no message lost or out of reach."
+	case nodes == 1:
+		s.Safety = "One node holds the only copy of the data. Add two nodes to survive the loss of one."
+	case nodes == 2:
+		s.Safety = "Two nodes give no failover: if either stops, the other stops serving too. Add a third."
+	case fewestVoters < shardReplicas && len(s.Unreachable) == 0:
+		s.Safety = "No node can fail yet: replicas are still being copied."
+	default:
+		s.Safety = "No further node can fail without some data going out of reach. Bring the missing node back, or add one and remove it."
+	}
+}
+
+func (n *Node) warnings(l *layout) (warnings []string) {
+	bySettings, zones := map[string][]string{}, map[string]bool{}
+	for _, node := range l.members() {
+		bySettings[node.Settings] = append(bySettings[node.Settings], node.Name)
+		zones[node.Zone] = true
+		if latest, _ := n.lastBeat(node.ID); latest.lowOnDisk {
+			warnings = append(warnings, fmt.Sprintf("The disk of %s is nearly full, so sends to the shards that it keeps are refused.", node.Name))
+		}
+	}
+	if len(bySettings) > 1 {
+		var camps []string
+		for _, names := range bySettings {
+			camps = append(camps, strings.Join(names, ", "))
+		}
+		slices.Sort(camps)
+		warnings = append(warnings, "The nodes' configuration files disagree on destinations, policies, diverts, users or roles ("+
+			strings.Join(camps, " against ")+"). Give them the same file and reload; `waggle config explain` shows each node's values.")
+	}
+	if len(zones) == 2 {
+		warnings = append(warnings, "There are only two zones, so the loss of one can take a majority of some replicas. Use three.")
+	}
+	return warnings
+}
+
+func (n *Node) nodeNamed(name string) (*layout, *nodeRecord, error) {
+	l := n.catalog.layout.Load()
+	if record := l.named(name); record != nil {
+		return l, record, nil
+	}
+	var names []string
+	for _, record := range l.members() {
+		names = append(names, record.Name)
+	}
+	return l, nil, engine.Errorf(engine.NotFound, "the cluster has no node %q; its nodes are %s", name, strings.Join(names, ", "))
+}
+
+// Drain starts or resumes moving a node's shard and replicas to other nodes, and returns at once.
+func (n *Node) Drain(ctx context.Context, name, to string) (status.Drain, error) {
+	if progress, err := n.DrainProgress(ctx, name); err == nil && progress.Done {
+		return progress, nil
+	}
+	l, node, err := n.nodeNamed(name)
+	if err != nil {
+		return status.Drain{}, err
+	}
+	var target uint32
+	if to != "" {
+		_, record, err := n.nodeNamed(to)
+		if err != nil {
+			return status.Drain{}, err
+		} else if target = record.ID; record == node || !record.eligible() || !n.heardLately(target) {
+			return status.Drain{}, engine.Errorf(engine.Invalid, "%s cannot take over: name another node that is alive and staying", to)
+		}
+	}
+	if !slices.ContainsFunc(l.members(), func(other *nodeRecord) bool { return other != node && other.eligible() && n.heardLately(other.ID) }) {
+		return status.Drain{}, engine.Errorf(engine.Invalid, "no other node is alive and staying to take what %s holds; add one first", name)
+	}
+	err = n.changeNode(ctx, node.ID, func(record *nodeRecord) { record.Draining, record.DrainTo = true, cmp.Or(target, record.DrainTo) })
+	if err != nil {
+		return status.Drain{}, err
+	}
+	return n.DrainProgress(ctx, name)
+}
+
+// DrainProgress also answers for a node that a drain has removed.
+func (n *Node) DrainProgress(_ context.Context, name string) (status.Drain, error) {
+	done := status.Drain{Node: name, Phase: "everything has moved, and the node has left the cluster", Done: true}
+	l, node, err := n.nodeNamed(name)
+	if n.removed.Load() && name == n.options.Name {
+		return done, nil
+	} else if err != nil {
+		for _, record := range l.nodes {
+			if record.Name == name && record.Draining {
+				return done, nil
+			}
+		}
+		return status.Drain{}, err
+	} else if !node.Draining {
+		return status.Drain{}, engine.Errorf(engine.NotFound, "%s is not being drained; start with `waggle cluster drain %s`", name, name)
+	}
+	progress := status.Drain{Node: name, To: l.nodeName(node.DrainTo), Remaining: int64(n.replicasOn(l, node.ID)), Phase: "leaving the cluster"}
+	for _, shard := range l.shards {
+		if shard.replicaOn(node.ID) != 0 {
+			progress.Phase = "copying its replicas to other nodes"
+		}
+	}
+	return progress, nil
+}
+
+// Remove retires a dead node. Its replicas are rebuilt from the others.
+func (n *Node) Remove(ctx context.Context, name string) error {
+	l, node, err := n.nodeNamed(name)
+	if err != nil {
+		return err
+	} else if n.heardLately(node.ID) {
+		return engine.Errorf(engine.InUse, "%s is alive; take it out with `waggle cluster drain %s`, or stop it first", name, name)
+	}
+	for _, shard := range l.shards {
+		left := 0
+		for _, member := range shard.Members {
+			if other := l.nodes[nodeOf(member)]; other != node && !other.Removed {
+				left++
+			}
+		}
+		if shard.Ready && left <= len(shard.Members)/2 {
+			return engine.Errorf(engine.Invalid, "without %s a shard would have no majority; start the node again, "+
+				"or if it is lost for good, see `waggle cluster recover --help`", name)
+		}
+	}
+	return n.markRemoved(ctx, node.ID)
+}
+
+// ClientURLs returns where clients reach the other nodes that take them now.
+func (n *Node) ClientURLs() (urls [][]string) {
+	for _, record := range n.catalog.layout.Load().members() {
+		if latest, _ := n.lastBeat(record.ID); latest.willing && record.staying() && record.ID != n.id {
+			urls = append(urls, record.ClientURLs)
+		}
+	}
+	return urls
+}

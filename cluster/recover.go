@@ -1,0 +1,120 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/wagglemq/waggle/cluster/replica"
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/store"
+)
+
+// Finding says what became of one shard in a recovery.
+type Finding struct {
+	// Node is the one whose clients used the shard last.
+	Node              string
+	Survivors, Voters int
+}
+
+// Whole reports whether the survivors must have every confirmed write: each had reached a majority.
+func (f Finding) Whole() bool { return f.Survivors > 0 && f.Survivors >= f.Voters-f.Voters/2 }
+
+// Salvage is the outcome of [Recover].
+type Salvage struct {
+	// Shard is the new node's own, which has yet to absorb the Others.
+	Shard    uint64
+	Others   []uint64
+	Catalog  Finding
+	Findings []Finding
+}
+
+// Recover copies the most complete surviving replica of each shard from the
+// disks of stopped nodes to an empty one. It changes none of the survivors.
+func Recover(survivors []store.Disk, to store.Disk) (*Salvage, error) {
+	groups := map[uint64]bool{}
+	var cluster uint64
+	seen := map[uint32]bool{}
+	for _, disk := range survivors {
+		who, err := readIdentity(disk)
+		switch {
+		case err != nil:
+			return nil, err
+		case who.Cluster == 0:
+			return nil, errors.New("one of the directories is not a cluster node's; give only those of the surviving nodes")
+		case cluster != 0 && who.Cluster != cluster:
+			return nil, errors.New("the directories belong to different clusters; give only those of one")
+		case seen[who.Node]:
+			return nil, errors.New("two of the directories are copies of one node's; give each node once")
+		}
+		cluster, seen[who.Node] = who.Cluster, true
+		for shard := range who.Replicas {
+			groups[shard] = true
+		}
+	}
+	salvage := &Salvage{}
+	scratch := to.Space(catalogGroup)
+	var err error
+	if salvage.Catalog, err = salvageGroup(survivors, catalogGroup, scratch); err != nil {
+		return nil, err
+	}
+	sections, err := engine.ReadRecords(scratch)
+	if err != nil {
+		return nil, err
+	}
+	replica.Erase(to, catalogGroup)
+	l, records := readLayout(sections), singleNodeRecords(sections)
+	b := store.NewBatch()
+	_ = records.addTo(func(_ uint64, key, value []byte) error { b.Set(key, value); return nil })
+	salvage.Shard = records.shard
+	to.Space(records.shard).Commit(b)
+	for id, shard := range l.shards {
+		groups[id] = groups[id] || shard.Ready
+	}
+	for _, id := range slices.Sorted(maps.Keys(groups)) {
+		finding, err := salvageGroup(survivors, id, to.Space(id))
+		if err != nil {
+			return nil, err
+		} else if !groups[id] {
+			continue
+		}
+		if finding.Node = "an unknown node"; l.shards[id] != nil {
+			finding.Node = l.nodeName(l.shards[id].Host)
+			finding.Voters = cmp.Or(finding.Voters, len(l.shards[id].Members))
+		}
+		salvage.Others, salvage.Findings = append(salvage.Others, id), append(salvage.Findings, finding)
+	}
+	slices.SortStableFunc(salvage.Findings, func(a, b Finding) int { return cmp.Compare(a.Node, b.Node) })
+	return salvage, nil
+}
+
+func salvageGroup(survivors []store.Disk, group uint64, to store.Space) (finding Finding, _ error) {
+	var best *replica.Remains
+	var members []uint64
+	for _, disk := range survivors {
+		remains, err := replica.Examine(disk, group)
+		if err != nil {
+			return finding, fmt.Errorf("a replica is damaged; leave its node's directory out: %w", err)
+		} else if remains == nil {
+			continue
+		}
+		who, _ := readIdentity(disk)
+		members = append(members, cmp.Or(who.Replicas[group], memberOf(who.Node, 0)))
+		if best == nil || cmp.Or(cmp.Compare(remains.Term, best.Term), cmp.Compare(remains.Index, best.Index)) > 0 {
+			best = remains
+		}
+	}
+	if best == nil {
+		return finding, nil
+	}
+	finding.Voters = len(best.Voters)
+	for _, member := range members {
+		if slices.Contains(best.Voters, member) {
+			finding.Survivors++
+		}
+	}
+	finding.Survivors = max(finding.Survivors, 1)
+	return finding, best.CopyTo(to)
+}
