@@ -12,10 +12,11 @@ import (
 
 func (b *Broker) newAMQP(c *config.Config) protocol.NewMachine {
 	return amqp.New(amqp.Options{
-		Engine:      b.engine,
+		Engine:      b.clientEngine,
 		Auth:        b.auth,
 		Log:         b.log,
 		ContainerID: b.node,
+		Failover:    b.failover(),
 		BrokerID:    b.bridges.BrokerID,
 		Version:     version.String(),
 		Limits: amqp.Limits{
@@ -35,7 +36,7 @@ func (b *Broker) newAMQP(c *config.Config) protocol.NewMachine {
 
 func (b *Broker) newSTOMP(c *config.Config) protocol.NewMachine {
 	return stomp.New(stomp.Options{
-		Engine:                 b.engine,
+		Engine:                 b.clientEngine,
 		Auth:                   b.auth,
 		Log:                    b.log,
 		Server:                 c.STOMP.Server,

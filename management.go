@@ -1,8 +1,6 @@
 package waggle
 
 import (
-	"context"
-	"io"
 	"net/http"
 	"slices"
 
@@ -20,7 +18,8 @@ func (b *Broker) newManagement() (handler http.Handler, stop func()) {
 		Node:       b.node,
 		ClientURLs: b.clientURLs(),
 		Disk:       b.disk,
-		Backup:     func(_ context.Context, w io.Writer) error { return b.db.Backup(w) },
+		Backup:     b.backUp,
+		Cluster:    b.clusterAPI(),
 		Bridges:    b.bridges.Bridges,
 		Routes:     b.gatewayRoutes(func() *admin.Server { return server }),
 		Metrics:    b.telemetry,

@@ -1,9 +1,9 @@
 package waggle
 
 import (
-	"errors"
 	"fmt"
 
+	"github.com/wagglemq/waggle/cluster"
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/store"
 	"github.com/wagglemq/waggle/store/pebbledb"
@@ -12,14 +12,12 @@ import (
 // startEngine opens the store and sets b.engine.
 func (b *Broker) startEngine() (err error) {
 	c := b.config.Current()
-	if c.Cluster.Address != "" {
-		return errors.New("this build cannot join a cluster: remove --cluster and the cluster settings")
-	}
 	b.db, err = pebbledb.Open(pebbledb.Options{
 		Dir:          string(c.Data),
 		Memory:       c.Storage == "memory",
 		MemoryBytes:  int64(c.MemoryLimit),
 		MinFreeBytes: int64(c.MinFreeDisk),
+		Replicated:   c.Cluster.Address != "",
 		Log:          b.log,
 		OnSync:       b.telemetry.RecordSync,
 	})
@@ -28,38 +26,61 @@ func (b *Broker) startEngine() (err error) {
 	}
 	b.onClose(b.db.Close)
 	b.stopOnFailure(b.db.Shard())
-
-	e, err := b.openEngine(b.db.Shard())
+	err = b.db.Absorb(func(into store.Shard, others []store.Shard) error {
+		b.log.Info("gathering the restored shards into one", "shards", len(others))
+		return engine.Absorb(into, others, b.engineMemory())
+	})
+	if err != nil {
+		return err
+	} else if c.Cluster.Address != "" {
+		return b.startCluster()
+	} else if err := cluster.CheckSingle(b.db); err != nil {
+		return err
+	}
+	e, err := b.openEngine(b.db.Shard(), nil)
 	if err != nil {
 		return err
 	}
 	b.onClose(e.Close)
 	b.engine = func() (*engine.Engine, error) { return e, nil }
-	return nil
+	return b.serveWith(e)
 }
 
-// openEngine recovers a shard, and puts the configuration and the users in force on it.
-func (b *Broker) openEngine(shard store.Shard) (*engine.Engine, error) {
+func (b *Broker) engineMemory() int64 {
 	memoryBytes, _ := store.Budget(int64(b.config.Current().MemoryLimit))
+	if b.config.Current().Cluster.Address != "" {
+		return memoryBytes / 2 // it may lead a failed node's shard beside its own
+	}
+	return memoryBytes
+}
+
+// openEngine recovers a shard, and keeps the configuration in force on it.
+func (b *Broker) openEngine(shard store.Shard, in engine.Cluster) (*engine.Engine, error) {
 	e, err := engine.Open(engine.Options{
 		Shard:       shard,
 		Node:        b.node,
-		MemoryBytes: memoryBytes,
+		MemoryBytes: b.engineMemory(),
 		Settings:    b.config.Settings(),
 		Hooks:       b.telemetry.Trace(b.hooks()),
 		Log:         b.log,
+		Cluster:     in,
 	})
 	if err != nil {
 		return nil, err
-	}
-	if err = b.auth.Attach(e); err == nil {
-		err = b.config.Attach(e)
-	}
-	if err != nil {
+	} else if err := b.config.Follow(e); err != nil {
 		_ = e.Close()
 		return nil, err
 	}
 	return e, nil
+}
+
+// serveWith readies an engine for clients: it loads the stored users, and declares the file's destinations.
+func (b *Broker) serveWith(e *engine.Engine) error {
+	if err := b.auth.Attach(e); err != nil {
+		return err
+	}
+	b.usersKnown.Store(true)
+	return b.config.Attach(e)
 }
 
 // stopOnFailure closes Done when the shard can commit no more.

@@ -65,7 +65,7 @@ func TestEveryRightOnEveryProtocol(t *testing.T) {
 	grants := map[string]string{}
 	for _, c := range cases {
 		others := slices.DeleteFunc(slices.Clone(all), func(right string) bool { return right == c.right || c.right == "browse" && right == "manage" })
-		grants["only-"+c.right] = fmt.Sprintf("{match: shop.#, allow: [%s]}, {match: 'durable:s-shop.*', allow: [%[1]s]}", strings.Trim(c.right+","+c.also, ","))
+		grants["only-"+c.right] = fmt.Sprintf("{match: shop.#, allow: [%s]}", strings.Trim(c.right+","+c.also, ","))
 		grants["all-but-"+c.right] = fmt.Sprintf("{match: shop.#, allow: [%s]}, {match: elsewhere.#, allow: %s}", strings.Join(others, ","), c.right)
 	}
 	b := start(t, users(grants), waggle.Options{})
@@ -74,9 +74,6 @@ func TestEveryRightOnEveryProtocol(t *testing.T) {
 	number := 0
 	for transport, connect := range b.transports() {
 		for _, c := range cases {
-			if c.right == "delete" && transport != "HTTP" {
-				continue // these protocols cannot delete a destination, and unsubscribing needs consume
-			}
 			for user, allowed := range map[string]bool{"only-" + c.right: true, "all-but-" + c.right: false} {
 				t.Run(transport+"/"+user, func(t *testing.T) {
 					number++

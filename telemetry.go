@@ -37,7 +37,8 @@ func (b *Broker) startTelemetry() (err error) {
 // observe points the metrics at the engine, and has their last export come before it closes.
 func (b *Broker) observe() error {
 	b.telemetry.Observe(telemetry.Sources{
-		Engine:      func() (telemetry.Engine, error) { return b.engine() },
+		Engine:      b.measuredEngine,
+		Cluster:     b.clusterMetrics(),
 		Disk:        b.disk,
 		Bridges:     b.bridgeMetrics,
 		MemoryLimit: int64(b.config.Current().MemoryLimit),

@@ -20,8 +20,10 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/wagglemq/waggle/bridge"
+	"github.com/wagglemq/waggle/cluster"
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/internal/auth"
 	"github.com/wagglemq/waggle/internal/config"
@@ -63,11 +65,14 @@ type Broker struct {
 	telemetry *telemetry.Telemetry
 	db        *pebbledb.DB
 	// engine returns the engine that serves now. Call it for each connection or request.
-	engine    func() (*engine.Engine, error)
-	server    *protocol.Server
-	inProcess *protocol.Acceptor
-	listeners []Listener
-	bridges   *bridge.Manager
+	engine     func() (*engine.Engine, error)
+	cluster    *cluster.Node // nil on a single node
+	usersKnown atomic.Bool
+	advertised atomic.Pointer[[]string]
+	server     *protocol.Server
+	inProcess  *protocol.Acceptor
+	listeners  []Listener
+	bridges    *bridge.Manager
 
 	stopTelemetry func() error
 	closers       []func() error
@@ -92,6 +97,7 @@ func Start(o Options) (*Broker, error) {
 		b.observe,
 		b.startAcceptors,
 		b.startHTTP,
+		b.advertise,
 	} {
 		if err := step(); err != nil {
 			_ = b.Close()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"time"
 
@@ -132,12 +133,23 @@ func (n *Node) retire() {
 func (n *Node) describe() nodeRecord {
 	record := nodeRecord{ID: n.id, Name: n.options.Name, Zone: n.options.Zone, Shard: n.options.Shard, HasData: n.who().HasData}
 	record.ClientURLs, record.Settings = n.options.Describe()
+	record.Address = n.address()
+	return record
+}
+
+func (n *Node) address() string {
 	for _, member := range n.network.Members() {
 		if member.ID == n.id {
-			record.Address = member.Address
+			return member.Address
 		}
 	}
-	return record
+	return ""
+}
+
+// Host returns the address, without a port, at which other nodes reach this one.
+func (n *Node) Host() string {
+	host, _, _ := net.SplitHostPort(n.address())
+	return host
 }
 
 func (r *nodeRecord) describes(other nodeRecord) bool {

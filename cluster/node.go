@@ -41,6 +41,8 @@ type Options struct {
 	Closed func(*engine.Engine)
 	// Serve readies an engine for this node's clients.
 	Serve func(*engine.Engine) error
+	// Replicated is called once other nodes have copies of all that this one holds.
+	Replicated func() error
 	// Describe returns where clients reach the node, and a digest of the settings that all nodes should share.
 	Describe func() (clientURLs []string, settings string)
 	// MaxLogBytes is how much log a shard keeps for a replica that has fallen behind.

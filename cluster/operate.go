@@ -276,10 +276,10 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 }
 
 // ClientURLs returns where clients reach the other nodes that take them now.
-func (n *Node) ClientURLs() (urls [][]string) {
+func (n *Node) ClientURLs() (urls []string) {
 	for _, record := range n.catalog.layout.Load().members() {
 		if latest, _ := n.lastBeat(record.ID); latest.willing && record.staying() && record.ID != n.id {
-			urls = append(urls, record.ClientURLs)
+			urls = append(urls, record.ClientURLs...)
 		}
 	}
 	return urls

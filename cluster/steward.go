@@ -13,6 +13,7 @@ import (
 func (n *Node) steward() {
 	var lastBeat time.Time
 	var known *layout
+	var marked bool
 	for ok := true; ok; ok = pause(n.ctx, stewardInterval, n.changed) {
 		if n.who().Cluster == 0 {
 			continue
@@ -30,8 +31,13 @@ func (n *Node) steward() {
 			}
 			n.network.Remember(addresses)
 		}
+		replicated := len(l.shards) > 0
 		for _, h := range n.allHosts() {
 			h.changed.ring()
+			replicated = replicated && len(h.group.State().Voters) >= shardReplicas
+		}
+		if replicated && !marked && n.options.Replicated != nil {
+			marked = n.options.Replicated() == nil
 		}
 		if time.Since(lastBeat) >= beatInterval {
 			lastBeat = time.Now()

@@ -53,6 +53,7 @@ func Start(t testing.TB, configuration string, adjust ...func(*admin.Options)) *
 	must(err)
 	b.Engine, err = engine.Open(engine.Options{Shard: db.Shard(), Node: "node1", MemoryBytes: 16 << 20, Settings: live.Settings(), Now: b.now})
 	must(err)
+	must(live.Follow(b.Engine))
 	must(live.Attach(b.Engine))
 	must(logins.Attach(b.Engine))
 	options := admin.Options{

@@ -2,6 +2,7 @@ package config
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,6 +37,7 @@ type liveState struct {
 	apiPolicies []Policy
 	policies    *policyTable
 	engine      *engine.Engine
+	engines     []*engine.Engine
 }
 
 // NewLive loads the source.
@@ -79,26 +81,51 @@ func (l *Live) publish(change func(*liveState) error) error {
 	}
 	state.policies = newPolicyTable(state.config, state.apiPolicies)
 	l.state.Store(&state)
-	if state.engine != nil {
-		state.engine.Reconfigure(l.Settings())
+	for _, e := range state.engines {
+		e.Reconfigure(l.Settings())
 	}
 	return nil
 }
 
-// Attach loads what the engine's records hold, follows them, and declares the
-// file's destinations. Call it for each new engine.
-func (l *Live) Attach(e *engine.Engine) error {
-	l.changing.Lock()
-	defer l.changing.Unlock()
+// Follow keeps an engine's settings current, until Forget. A cluster node may run several.
+func (l *Live) Follow(e *engine.Engine) error {
 	e.WatchRecords(func(section string) {
 		if section == policySection {
 			// PutPolicy stores only what it could read; the next start reports anything else.
-			_ = l.publish((*liveState).readPolicies)
+			_ = l.publish(func(state *liveState) error { return state.readPolicies(e) })
 		}
 	})
+	return l.publish(func(state *liveState) error {
+		state.engines = append(slices.Clone(state.engines), e)
+		return state.readPolicies(e)
+	})
+}
+
+// Forget lets go of an engine that has closed.
+func (l *Live) Forget(e *engine.Engine) {
+	_ = l.publish(func(state *liveState) error {
+		state.engines = slices.DeleteFunc(slices.Clone(state.engines), func(other *engine.Engine) bool { return other == e })
+		return nil
+	})
+}
+
+// SharedDigest changes with the settings that all nodes of a cluster should have in common.
+func (c *Config) SharedDigest() string {
+	var users []string
+	for _, user := range c.Users {
+		users = append(users, fmt.Sprint(user.Name, user.Roles))
+	}
+	encoded, _ := json.Marshal([]any{c.Queues, c.Topics, c.Defaults, c.Policies, c.Diverts, c.Roles, users})
+	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+}
+
+// Attach makes a followed engine the one that stores changes, and declares the file's destinations.
+func (l *Live) Attach(e *engine.Engine) error {
+	l.changing.Lock()
+	defer l.changing.Unlock()
 	err := l.publish(func(state *liveState) error {
 		state.engine = e
-		return state.readPolicies()
+		return nil
 	})
 	if err != nil {
 		return err
@@ -109,11 +136,8 @@ func (l *Live) Attach(e *engine.Engine) error {
 	return declare(context.Background(), e, l.state.Load())
 }
 
-func (s *liveState) readPolicies() error {
-	if s.engine == nil {
-		return nil
-	}
-	records := s.engine.Records(policySection)
+func (s *liveState) readPolicies(e *engine.Engine) error {
+	records := e.Records(policySection)
 	s.apiPolicies = nil
 	for _, match := range slices.Sorted(maps.Keys(records)) {
 		values, err := Decode[PolicyValues](records[match])

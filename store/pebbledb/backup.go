@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/wagglemq/waggle/internal/wire"
 	"github.com/wagglemq/waggle/store"
 )
 
@@ -77,6 +78,11 @@ func (db *DB) Backup(w io.Writer) error {
 // Restore fills an empty data directory from a backup, and leaves it empty if
 // the backup is not whole.
 func Restore(r io.Reader, o Options) error {
+	return Fill(o, func(db *DB) error { return db.fill(r) })
+}
+
+// Fill lets fill write to a data directory that must be empty, and leaves it empty if that fails.
+func Fill(o Options, fill func(*DB) error) error {
 	o = o.withDefaults()
 	names, err := o.FS.List(o.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -92,7 +98,7 @@ func Restore(r io.Reader, o Options) error {
 		return err
 	}
 	if err = db.writeFile(restoringFile, ""); err == nil {
-		err = db.fill(r)
+		err = fill(db)
 	}
 	if err = errors.Join(err, db.Close()); err != nil {
 		for _, name := range []string{pebbleFolder, witnessFile, formatFile, restoringFile} {
@@ -121,7 +127,7 @@ func (db *DB) fill(r io.Reader) error {
 	}
 	hash.Write(line)
 	in := io.TeeReader(source, hash)
-	var shards []byte
+	var shards []uint64
 	var previous uint64
 	for {
 		var head [16]byte
@@ -140,7 +146,7 @@ func (db *DB) fill(r io.Reader) error {
 			return broken("is cut short")
 		}
 		if shard != previous {
-			previous, shards = shard, binary.BigEndian.AppendUint64(shards, shard)
+			previous, shards = shard, append(shards, shard)
 		}
 		b := store.NewBatch()
 		b.Lazy = true
@@ -153,10 +159,38 @@ func (db *DB) fill(r io.Reader) error {
 	} else if !bytes.Equal(sum, hash.Sum(nil)) {
 		return broken("is damaged: its checksum does not match")
 	}
-	b := store.NewBatch()
-	if len(shards) > 0 {
-		b.Set(shardIDKey, shards[:8])
-		b.Set(restoredKey, shards[8:])
+	if len(shards) == 0 {
+		return nil
 	}
+	return db.SetShards(shards[0], shards[1:])
+}
+
+// SetShards names the node's own shard, and those that it has yet to absorb.
+func (db *DB) SetShards(own uint64, others []uint64) error {
+	b := store.NewBatch()
+	b.Set(shardIDKey, binary.BigEndian.AppendUint64(nil, own))
+	b.Set(restoredKey, wire.Append(nil, others...))
 	return store.Await(db.Space(0), db.Space(0).Commit(b))
+}
+
+// Absorb passes the shards that came from a cluster, if there are any, to
+// absorb, and deletes them once it has succeeded.
+func (db *DB) Absorb(absorb func(into store.Shard, others []store.Shard) error) error {
+	list, err := db.Space(0).Get(restoredKey)
+	if len(list) == 0 || err != nil {
+		return err
+	}
+	var others []store.Shard
+	for in := (wire.Reader{Rest: list}); in.More(); {
+		others = append(others, db.Space(in.Uint()))
+	}
+	if err := absorb(db.Shard(), others); err != nil {
+		return err
+	}
+	for _, other := range others {
+		b := store.NewBatch()
+		b.DeleteAll()
+		other.Commit(b)
+	}
+	return db.SetShards(db.shardID, nil)
 }

@@ -7,10 +7,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -28,7 +30,9 @@ type Options struct {
 	MemoryBytes int64
 	// MinFreeBytes is the free disk space below which new data is refused.
 	MinFreeBytes int64
-	Log          *slog.Logger
+	// Replicated is for a cluster node: it looks for damage, and starts afresh after finding some.
+	Replicated bool
+	Log        *slog.Logger
 	// OnSync is told how long each group took to become durable.
 	OnSync func(time.Duration)
 }
@@ -72,7 +76,13 @@ var errClosed = errors.New("the store is closed")
 
 // Open opens or creates a data directory.
 func Open(o Options) (*DB, error) {
-	o = o.withDefaults()
+	if o = o.withDefaults(); o.Replicated {
+		return openOrSetAside(o)
+	}
+	return open(o)
+}
+
+func open(o Options) (*DB, error) {
 	db := &DB{options: o, stop: make(chan struct{})}
 	db.sequencer = store.NewSequencer(min(max(o.MemoryBytes/64, 2<<20), 16<<20))
 	db.close = sync.OnceValue(db.shutDown)
@@ -82,8 +92,8 @@ func Open(o Options) (*DB, error) {
 	}
 	if err = db.guarded(func() error { return db.load(fresh) }); err != nil {
 		_ = db.release()
-		if fresh {
-			return nil, fmt.Errorf("cannot set up the data directory %s: %w", o.Dir, err)
+		if fresh || isEnvironmental(err) {
+			return nil, fmt.Errorf("cannot open the data directory %s: %w", o.Dir, err)
 		}
 		return nil, db.damaged(err)
 	}
@@ -93,7 +103,15 @@ func Open(o Options) (*DB, error) {
 	db.workers.Go(func() { db.confirm(synced) })
 	db.workers.Go(db.watchDisk)
 	db.workers.Go(db.reclaim)
+	if o.Replicated {
+		db.workers.Go(db.scrub)
+	}
 	return db, nil
+}
+
+// isEnvironmental tells a full disk or a missing permission from damage.
+func isEnvironmental(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EMFILE)
 }
 
 func (o Options) withDefaults() Options {
@@ -171,7 +189,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 		Logger:                pebbleLog{db},
 		EventListener: &pebble.EventListener{
 			BackgroundError: db.failWrite,
-			DataCorruption:  func(info pebble.DataCorruptionInfo) { db.sequencer.Fail(db.damaged(info.Details)) },
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { db.foundDamage(info.Details) },
 		},
 	}
 	options.TargetFileSizes[0] = 16 << 20

@@ -45,6 +45,9 @@ func (db *DB) claimDirectory() (fresh bool, err error) {
 	switch {
 	case slices.Contains(names, restoringFile):
 		return false, fmt.Errorf("a restore into %s has not finished; empty the directory and restore again", dir)
+	case slices.Contains(names, damagedFile):
+		found, _ := db.readFile(damagedFile)
+		return false, db.damaged(errors.New(found))
 	case fresh && slices.Contains(names, witnessFile):
 		return false, db.damaged(errors.New("its " + formatFile + " file is missing"))
 	case !fresh:

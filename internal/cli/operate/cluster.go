@@ -27,6 +27,7 @@ func (b Builder) cluster() *cobra.Command {
 		b.Command("status", "Show members, health and backlog, and how many more failures the data can take",
 			[]string{"waggle cluster status"}, func(r *Run) error { return Show(r, "/nodes", r.printCluster) }),
 		b.clusterDrain(),
+		clusterRecover(),
 		Destructive(b.Command("remove NODE", "Retire a dead node\n\nIts shard lives on in its replicas. For a node that still runs, use drain.",
 			[]string{"waggle cluster remove node3"}, func(r *Run) error {
 				if err := r.Confirm("remove the node %q for good, so that it cannot return with its data", r.Args[0]); err != nil {

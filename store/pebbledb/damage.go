@@ -1,0 +1,88 @@
+package pebbledb
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// A cluster node does not limp on with a damaged disk: it marks the directory
+// and stops, and its next start sets the data aside and joins as a new node.
+
+const (
+	// damagedFile holds what was found.
+	damagedFile = "DAMAGED"
+	// memberFile marks the directory of a cluster node, whose data has copies elsewhere.
+	memberFile = "MEMBER"
+
+	firstScrubAfter     = 10 * time.Second
+	scrubInterval       = 6 * time.Hour
+	scrubBytesPerSecond = 32 << 20
+	scrubStepBytes      = 1 << 20
+)
+
+// foundDamage stops the store because a checksum has failed.
+func (db *DB) foundDamage(cause error) {
+	if db.options.Replicated && db.sequencer.Err() == nil {
+		_ = db.writeFile(damagedFile, cause.Error())
+	}
+	db.sequencer.Fail(db.damaged(cause))
+}
+
+// MarkReplicated records that other nodes have copies of what this directory holds.
+func (db *DB) MarkReplicated() error { return db.writeFile(memberFile, "") }
+
+// openOrSetAside opens a cluster node's directory. A damaged one is moved into
+// a folder of its own, never deleted.
+func openOrSetAside(o Options) (*DB, error) {
+	db, err := open(o)
+	names, _ := o.FS.List(o.Dir)
+	if !errors.Is(err, ErrDamaged) || !slices.Contains(names, memberFile) {
+		return db, err
+	}
+	aside := o.FS.PathJoin(o.Dir, "damaged-"+time.Now().UTC().Format("20060102-150405.000"))
+	o.Log.Error("the data is damaged: setting it aside, and rebuilding this node from the others", "cause", err, "moved_to", aside)
+	if err := o.FS.MkdirAll(aside, 0o700); err != nil {
+		return nil, err
+	}
+	// The last to go keeps the directory damaged until all of it has moved.
+	for _, name := range []string{pebbleFolder, damagedFile, formatFile, witnessFile, memberFile} {
+		if slices.Contains(names, name) {
+			if err := o.FS.Rename(o.FS.PathJoin(o.Dir, name), o.FS.PathJoin(aside, name)); err != nil {
+				return nil, fmt.Errorf("cannot set the damaged data aside: %w", err)
+			}
+		}
+	}
+	return open(o)
+}
+
+// scrub reads everything now and then. A follower reads nothing by itself, and
+// would otherwise learn of damage only when its copy is needed.
+func (db *DB) scrub() {
+	var from []byte
+	for wait := firstScrubAfter; ; {
+		select {
+		case <-db.stop:
+			return
+		case <-time.After(wait):
+		}
+		keys, err := db.pebble.NewIter(&pebble.IterOptions{LowerBound: from})
+		if err != nil {
+			return
+		}
+		found := keys.First()
+		for bytes := 0; found && bytes < scrubStepBytes; found = keys.Next() {
+			bytes += len(keys.Key()) + len(keys.Value())
+		}
+		if from, wait = nil, scrubInterval; found {
+			from, wait = slices.Clone(keys.Key()), scrubStepBytes*time.Second/scrubBytesPerSecond
+		}
+		if err := keys.Close(); pebble.IsCorruptionError(err) {
+			db.foundDamage(err)
+			return
+		}
+	}
+}
