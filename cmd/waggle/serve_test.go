@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -49,6 +50,26 @@ func TestAStartThatCannotWorkGetsOneLine(t *testing.T) {
 	s.fails(1, "cannot read missing.yaml", "serve", "--config", "missing.yaml")
 	s.with("WAGGLE_MEMORY_LIMIT=512").fails(1, "environment WAGGLE_MEMORY_LIMIT", "serve")
 	s.ok("send", "--url", b.Addr, "q", "the first broker has not noticed")
+}
+
+func TestAFailedDiskEndsTheProcess(t *testing.T) {
+	t.Parallel()
+	s, address := newShell(t), broker.FreeAddress(t)
+	serve := s.command("serve", "--listen", address, "--http", "off", "--json")
+	// Writes fail once a file passes the shell's limit, which counts blocks of 512 bytes or more.
+	serve.Path, serve.Args = must(exec.LookPath("sh")), append([]string{"sh", "-c", `ulimit -f 1000 && exec "$@"`, "sh"}, serve.Args...)
+	var log strings.Builder
+	serve.Stderr = &log
+	output := bufio.NewReader(must(serve.StdoutPipe()))
+	ok(t, serve.Start())
+	must(output.ReadString('\n'))
+
+	if _, _, code := s.piping(strings.Repeat("x", 2<<20)).run("send", "--url", address, "q"); code == 0 {
+		t.Error("a message that could not be written was confirmed")
+	}
+	if _ = serve.Wait(); serve.ProcessState.ExitCode() != 1 || !strings.Contains(log.String(), "waggle: the store has failed") {
+		t.Errorf("the broker ended with %v after:\n%s", serve.ProcessState, &log)
+	}
 }
 
 func TestSignals(t *testing.T) {

@@ -191,6 +191,18 @@ func TestTokens(t *testing.T) {
 	}
 }
 
+func TestATokenDoesNotHelpToGuessAPassword(t *testing.T) {
+	issuer := testpki.NewIssuer(t)
+	f := start(t, "oidc: {issuer: '"+issuer.URL+"', audience: waggle}\nusers: [{name: root, password: p}]", Options{})
+	token := issuer.Token(map[string]any{"sub": "root"})
+	_, err := f.Login(engine.Credentials{User: "root", Password: "guess", Token: token})
+	wantRefusal(t, err, "is wrong")
+	must(f.Login(engine.Credentials{User: "root", Password: token}))
+	if wait, _ := f.throttle.begin(sourceOf("", "root"), f.now); wait == 0 {
+		t.Error("a login by token wiped out the failed guess")
+	}
+}
+
 func TestRights(t *testing.T) {
 	f := start(t, `
 users: [{name: u, password: p, roles: r}]

@@ -88,7 +88,11 @@ func (s *Service) attempt(c engine.Credentials, repeated bool, check func() (*Id
 		return nil, err
 	}
 	identity.service, identity.protocol, identity.remote = s, c.Protocol, c.Remote
-	s.throttle.succeed(source, s.options.Now())
+	if c.User == "" || identity.method == byPassword || identity.method == byCustom && identity.name == c.User {
+		s.throttle.succeed(source, s.options.Now())
+	} else {
+		s.throttle.leave(source, s.options.Now()) // the name was not what got the client in
+	}
 	s.audit.login(event{kind: eventLogin, method: identity.method, user: identity.name, protocol: c.Protocol, remote: c.Remote}, repeated)
 	return identity, nil
 }
@@ -104,8 +108,13 @@ func (s *Service) sleep(d time.Duration) {
 
 func (s *Service) identify(r *rules, c engine.Credentials) (*Identity, error) {
 	named, certified, token := r.users[c.User], r.certified(c.TLS), c.Token
-	if named != nil && named.secret != nil && c.Password != "" && s.verify(named.secret, c) {
-		return &Identity{method: byPassword, name: named.name}, nil
+	if named != nil && named.secret != nil && c.Password != "" {
+		if s.verify(named.secret, c) {
+			return &Identity{method: byPassword, name: named.name}, nil
+		} else if !isJWT(c.Password) {
+			// Falling back on a token or certificate would let their holder guess for free.
+			return nil, errWrongLogin()
+		}
 	}
 	if isJWT(c.Password) {
 		token = c.Password

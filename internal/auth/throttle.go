@@ -96,7 +96,7 @@ func (t *throttle) evictOldest() {
 	delete(t.history, oldest)
 }
 
-// begin returns how long a try must wait. If it is admitted, fail or succeed must follow.
+// begin returns how long a try must wait. If it is admitted, fail, succeed or leave must follow.
 func (t *throttle) begin(s source, now time.Time) (wait time.Duration, admitted bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -126,6 +126,14 @@ func (t *throttle) succeed(s source, now time.Time) {
 	defer t.mu.Unlock()
 	h := t.find(s, now)
 	*h = history{waiting: max(h.waiting-1, 0), trusted: true, last: now}
+}
+
+// leave ends a try that says nothing about its source.
+func (t *throttle) leave(s source, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	h := t.find(s, now)
+	h.waiting = max(h.waiting-1, 0)
 }
 
 // lane returns the address's place in the queue for hashing, until leave is called.

@@ -49,6 +49,9 @@ is 3 if --timeout passes before --count messages have come.
 			if o.count < 1 || o.timeout < 0 {
 				return &global.ExitError{Code: 2, Err: errors.New("--count is at least 1 and --timeout not negative: --all and --follow have no count")}
 			}
+			if o.raw && flags.JSON {
+				return &global.ExitError{Code: 2, Err: errors.New("--raw has no effect with --json: give one")}
+			}
 			if o.all {
 				// Silence must mark the end, as go-amqp cannot drain a queue: its drain withdraws the credit.
 				o.follow, o.timeout = true, cmp.Or(o.timeout, time.Second)
