@@ -57,14 +57,14 @@ func TestAFailedDiskEndsTheProcess(t *testing.T) {
 	s, address := newShell(t), broker.FreeAddress(t)
 	serve := s.command("serve", "--listen", address, "--http", "off", "--json")
 	// Writes fail once a file passes the shell's limit, which counts blocks of 512 bytes or more.
-	serve.Path, serve.Args = must(exec.LookPath("sh")), append([]string{"sh", "-c", `ulimit -f 1000 && exec "$@"`, "sh"}, serve.Args...)
+	serve.Path, serve.Args = must(exec.LookPath("sh")), append([]string{"sh", "-c", `ulimit -f 100 && exec "$@"`, "sh"}, serve.Args...)
 	var log strings.Builder
 	serve.Stderr = &log
 	output := bufio.NewReader(must(serve.StdoutPipe()))
 	ok(t, serve.Start())
 	must(output.ReadString('\n'))
 
-	if _, _, code := s.piping(strings.Repeat("x", 2<<20)).run("send", "--url", address, "q"); code == 0 {
+	if _, _, code := s.piping(strings.Repeat("x", 110<<10)).run("send", "--url", address, "q"); code == 0 {
 		t.Error("a message that could not be written was confirmed")
 	}
 	if _ = serve.Wait(); serve.ProcessState.ExitCode() != 1 || !strings.Contains(log.String(), "waggle: the store has failed") {
