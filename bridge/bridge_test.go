@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"bytes"
+	"context"
 	"net"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wagglemq/waggle/admin/api"
+	server "github.com/wagglemq/waggle/amqp"
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/engine/enginetest"
 	"github.com/wagglemq/waggle/internal/config"
@@ -162,7 +164,7 @@ func TestFailoverLosesAndRepeatsNothing(t *testing.T) {
 		var urls []string
 		var cuts []func()
 		for range 4 {
-			url, cut := l.far.listen("127.0.0.1:0")
+			url, cut := l.far.listen(server.Limits{})
 			urls, cuts = append(urls, url), append(cuts, cut)
 		}
 		l.from.send("q", numbered(0, count)...)
@@ -179,6 +181,36 @@ func TestFailoverLosesAndRepeatsNothing(t *testing.T) {
 		}
 		wantNumbers(t, l.to.consumer("q")(count), upTo(count)...)
 	})
+}
+
+// beatCounter counts the heart-beats, which are empty frames, that were written.
+type beatCounter struct {
+	net.Conn
+	beats *atomic.Int32
+}
+
+func (c beatCounter) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if n == 8 && p[0] == 0 {
+		c.beats.Add(1)
+	}
+	return n, err
+}
+
+func TestAnIdleConnectionSurvivesItsHeartBeats(t *testing.T) {
+	t.Parallel()
+	url, _ := startNode(t, enginetest.Options{}).listen(server.Limits{IdleTimeout: 6 * time.Second})
+	address, err := config.ParseBrokerURL(url)
+	must(t, err)
+	var beats atomic.Int32
+	f, err := Endpoint{URL: address, Dial: func(context.Context) (net.Conn, error) {
+		conn, err := net.Dial("tcp", address.Host)
+		return beatCounter{conn, &beats}, err
+	}}.connect(t.Context(), "", 0)
+	must(t, err)
+	defer f.close()
+	eventually(t, "a heart-beat", func() bool { return beats.Load() > 0 || f.conn.Err() != nil })
+	must(t, f.conn.Err())
 }
 
 func TestAnAbsentBrokerIsRetriedAndReported(t *testing.T) {

@@ -139,11 +139,11 @@ func (e Endpoint) connect(ctx context.Context, containerID string, messageLimit 
 		return nil, err
 	}
 	f := &far{wire: newWire(conn, messageLimit)}
-	// With no write timeout, a far side that holds sends back does not lose the
-	// connection. One that is dead stops sending heart-beats.
+	// A far side that holds sends back must not lose the connection; a dead one
+	// stops sending heart-beats. go-amqp's "no write timeout" fails its own.
 	f.conn, err = amqp.NewConn(ctx, f.wire, &amqp.ConnOptions{
 		ContainerID: containerID, HostName: cmp.Or(strings.TrimPrefix(e.URL.Path, "/"), e.URL.Hostname()), SASLType: e.SASL,
-		IdleTimeout: idleTimeout, MaxFrameSize: maxFrameBytes, WriteTimeout: -1,
+		IdleTimeout: idleTimeout, MaxFrameSize: maxFrameBytes, WriteTimeout: 365 * 24 * time.Hour,
 	})
 	if err != nil {
 		_ = f.wire.Close()

@@ -38,7 +38,7 @@ func startNode(t *testing.T, o enginetest.Options) *node {
 	n := &node{t: t, Engine: enginetest.Start(t, o)}
 	n.declared.Store(new([]config.Bridge))
 	n.bridges = n.startManager("one", false)
-	n.url, _ = n.listen("127.0.0.1:0")
+	n.url, _ = n.listen(amqp.Limits{})
 	return n
 }
 
@@ -54,10 +54,10 @@ func (n *node) startManager(name string, clustered bool) *Manager {
 }
 
 // listen opens one more acceptor; cut ends it and its connections without a goodbye.
-func (n *node) listen(address string) (url string, cut func()) {
-	listener, err := net.Listen("tcp", address)
+func (n *node) listen(limits amqp.Limits) (url string, cut func()) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(n.t, err)
-	server := protocol.NewServer(protocol.Options{AMQP: amqp.New(amqp.Options{Engine: n.current, BrokerID: n.bridges.BrokerID})})
+	server := protocol.NewServer(protocol.Options{AMQP: amqp.New(amqp.Options{Engine: n.current, BrokerID: n.bridges.BrokerID, Limits: limits})})
 	server.NewAcceptor(protocol.AcceptorOptions{}).Serve(listener)
 	cut = func() {
 		ended, cancel := context.WithCancel(context.Background())
