@@ -224,7 +224,7 @@ func TestPipeBehavesLikeASocket(t *testing.T) {
 	expect(t, b, "both write")
 	expect(t, a, "first")
 
-	a.SetDeadline(time.Now().Add(10 * time.Millisecond))
+	_ = a.SetDeadline(time.Now().Add(10 * time.Millisecond))
 	n, err := a.Write(make([]byte, 2<<20))
 	if n != 1<<20 || !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("writing to a full pipe: %d, %v", n, err)

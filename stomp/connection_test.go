@@ -337,8 +337,10 @@ func FuzzMachine(f *testing.F) {
 		wire("SEND", "x", "destination:/topic/a.b", "message-id:m", "expiration:5000")+wire("BEGIN", "", "transaction:t")+
 		wire("ACK", "", "message-id:m", "transaction:t")+wire("ABORT", "", "transaction:t")+wire("UNSUBSCRIBE", "", "durable-subscription-name:n"), uint8(7))
 	f.Add(wire("CONNECT", "")+wire("SEND", "x", "destination:q", "priority:99")+wire("SUBSCRIBE", "", "destination:q", "browser:true", "selector:a IS NULL"), uint8(0))
+	// One engine serves all inputs: starting one costs far more than a conversation.
+	shared := newBrokerWith(f, stomp.Options{}, withPolicy(func(p *engine.Policy) { p.MaxDepth, p.Overflow = 5, engine.DropOldest }))
 	f.Fuzz(func(t *testing.T, input string, step uint8) {
-		b := newBroker(t)
+		b := &broker{t: t, engine: shared.engine, start: shared.start}
 		c := b.dial()
 		for len(input) > 0 && !c.machine.Status().Done {
 			n := min(int(step)+1, len(input))

@@ -38,7 +38,7 @@ func dial(t testing.TB, url string, header http.Header, subprotocols ...string) 
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	conn.SetReadDeadline(time.Now().Add(protocoltest.Patience))
+	_ = conn.SetReadDeadline(time.Now().Add(protocoltest.Patience))
 	return conn
 }
 
@@ -65,8 +65,8 @@ func TestSubprotocolIsTheBestOffered(t *testing.T) {
 		if conn.Subprotocol() != want {
 			t.Errorf("offering %q gave %q, want %q", offer, conn.Subprotocol(), want)
 		}
-		say(t, conn, "CONN")
-		say(t, conn, "ECT\n")
+		say(t, conn, "CO")
+		say(t, conn, "NNECT\n")
 		expect(t, conn, websocket.TextMessage, "CONNECT\n")
 	}
 	_, response, err := (&websocket.Dialer{Subprotocols: []string{"mqtt"}}).Dial(url, nil)
@@ -159,7 +159,7 @@ func TestPingsGoBothWays(t *testing.T) {
 	expect(t, conn, websocket.TextMessage, "alive\n")
 
 	conn.SetPongHandler(func(data string) error { return errors.New("pong " + data) })
-	conn.WriteMessage(websocket.PingMessage, []byte("data"))
+	_ = conn.WriteMessage(websocket.PingMessage, []byte("data"))
 	if _, _, err := conn.ReadMessage(); err == nil || err.Error() != "pong data" {
 		t.Errorf("a ping got %v", err)
 	}
@@ -209,19 +209,19 @@ func record(t testing.TB, pieces ...string) *recorder {
 	server := protocol.NewServer(protocol.Options{STOMP: func(protocol.Peer, time.Time) protocol.Machine { return r }})
 	conn, far := net.Pipe()
 	server.NewAcceptor(protocol.AcceptorOptions{WebSocket: ws.New(ws.Options{})}).ServeConn(far)
-	io.WriteString(conn, upgradeRequest)
+	_, _ = io.WriteString(conn, upgradeRequest)
 	if response, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || response.StatusCode != http.StatusSwitchingProtocols {
 		t.Fatalf("upgrading: %v, %v", response, err)
 	}
 	var reading sync.WaitGroup
-	reading.Go(func() { io.Copy(io.Discard, conn) })
+	reading.Go(func() { _, _ = io.Copy(io.Discard, conn) })
 	for _, piece := range pieces {
-		io.WriteString(conn, piece)
+		_, _ = io.WriteString(conn, piece)
 	}
 	conn.Close()
 	reading.Wait()
 	<-r.closed
-	server.Shutdown(t.Context())
+	_ = server.Shutdown(t.Context())
 	return r
 }
 
@@ -256,7 +256,7 @@ func FuzzStream(f *testing.F) {
 func TestBrokenFrameGetsAProtocolError(t *testing.T) {
 	_, url := listen(t, ws.Options{})
 	conn := dial(t, url, nil, "stomp")
-	io.WriteString(conn.NetConn(), "\x81\x03abc") // RFC 6455, 5.1: a client must mask
+	_, _ = io.WriteString(conn.NetConn(), "\x81\x03abc") // RFC 6455, 5.1: a client must mask
 	if _, _, err := conn.ReadMessage(); !websocket.IsCloseError(err, websocket.CloseProtocolError) {
 		t.Errorf("got %v", err)
 	}
@@ -268,9 +268,9 @@ func TestManyMessagesShareOneWrite(t *testing.T) {
 	defer conn.Close()
 	acceptor.ServeConn(far)
 	got := make([]byte, 4096)
-	io.WriteString(conn, upgradeRequest)
-	conn.Read(got)
-	io.WriteString(conn, strings.Repeat(clientFrame(0x81, "hi\n"), 100))
+	_, _ = io.WriteString(conn, upgradeRequest)
+	_, _ = conn.Read(got)
+	_, _ = io.WriteString(conn, strings.Repeat(clientFrame(0x81, "hi\n"), 100))
 	if n, err := conn.Read(got); err != nil || string(got[:n]) != strings.Repeat("\x81\x03hi\n", 100) {
 		t.Errorf("the first write was %q, %v", got[:n], err)
 	}
@@ -294,7 +294,7 @@ func BenchmarkEcho(b *testing.B) {
 	reply := make([]byte, count*(size+4))
 	b.SetBytes(count * size)
 	for b.Loop() {
-		conn.Write(batch)
+		_, _ = conn.Write(batch)
 		if _, err := io.ReadFull(conn, reply); err != nil {
 			b.Fatal(err)
 		}
