@@ -1,10 +1,10 @@
 package admin_test
 
 import (
-	"bytes"
 	"fmt"
-	"io"
+	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -40,7 +40,7 @@ func TestSendKeepsHeadersAndBodyKinds(t *testing.T) {
 	cut := call[api.Message](c, "GET /queues/q/messages/"+m.ID+"?body_bytes=2", "").Body
 	equal(t, "a body cut inside a character", fmt.Sprintln(cut.Kind, cut.Text, cut.Truncated, cut.Size), "text h true 6\n")
 
-	large := strings.Repeat("é", engine.SpoolThreshold)
+	large := strings.Repeat("é", engine.SpoolThreshold/2+100)
 	for i, body := range []struct{ contentType, content, kind string }{
 		{"application/x-www-form-urlencoded", "a=b", "text"}, {"", "\xff\x00", "bytes"}, {"application/json", "{}", "text"},
 		{"image/png", "abc", "bytes"}, {"", "", "text"}, {"", "x" + large, "text"}, {"", large + "\xc3", "bytes"},
@@ -143,7 +143,7 @@ func TestJobsPickMessagesAndKeepOrder(t *testing.T) {
 
 func TestJobsReachScheduledAndLargeMessagesButNotHeldOnes(t *testing.T) {
 	c := start(t, "")
-	large := strings.Repeat("x", 3*engine.SpoolThreshold)
+	large := strings.Repeat("x", engine.SpoolThreshold+100)
 	c.send("q", "held", large)
 	c.send("q?delay=1h", "later")
 	c.lease("q")
@@ -213,7 +213,7 @@ func TestExportAndImportKeepEverything(t *testing.T) {
 	c := start(t, "")
 	const typed = `{"durable":true,"message_id":{"$ulong":7},"properties":{"big":{"$long":"9007199254740993"},"f":{"$float":1.5}},"body":{"k":[{"$uuid":"00000000-0000-0000-0000-000000000001"},{"$char":"x"}]}}` + "\n"
 	c.do("POST /queues/q/import", typed)
-	c.send("q?property=n=5", "from curl", strings.Repeat("large", engine.SpoolThreshold))
+	c.send("q?property=n=5", "from curl", strings.Repeat("x", engine.SpoolThreshold+100))
 	export := c.download("/queues/q/export")
 	equal(t, "the typed line", strings.HasPrefix(withoutIDs(export), typed), true)
 	equal(t, "a long in a listing", fmt.Sprint(c.messages("q")[0].Properties["big"]), "9007199254740993")
@@ -239,20 +239,29 @@ func TestImportSaysWhereToGoOn(t *testing.T) {
 	equal(t, "imported and skipped", [2]int64{result.Processed, result.Skipped}, [2]int64{1, 1})
 }
 
+// interruptedReader runs first before it takes any of the answer.
+type interruptedReader struct {
+	*httptest.ResponseRecorder
+	first func()
+}
+
+func (r interruptedReader) Write(p []byte) (int, error) {
+	r.first()
+	return r.ResponseRecorder.Write(p)
+}
+
 func TestExportMissesNothingWhileProducersGoOn(t *testing.T) {
 	c := start(t, "")
 	c.send("q?delay=1h", "scheduled, and so last")
-	// The export stalls on this, which no socket's buffers hold, until the test reads on.
-	c.send("q", strings.Repeat("x", 16<<20))
-	response, err := c.client.Open(t.Context(), "GET", "/queues/q/export", "", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	c.Advance(time.Second)
-	c.send("q", "new", "new", "new")
-	export, err := io.ReadAll(response.Body)
-	if err != nil || !bytes.Contains(export, []byte("scheduled, and so last")) || bytes.Count(export, []byte(`"new"`)) > 1 {
-		t.Errorf("the export ends with %s, %v", export[len(export)-300:], err)
-	}
+	// Each fills a browser's outbox, so it cannot run ahead to the schedule.
+	filler := strings.Repeat("x", 260<<10)
+	c.send("q", filler, filler, filler)
+	answer := interruptedReader{httptest.NewRecorder(), sync.OnceFunc(func() {
+		c.Advance(time.Second)
+		c.send("q", "new", "new", "new")
+	})}
+	c.Server.ServeHTTP(answer, httptest.NewRequest("GET", "/api/v1/queues/q/export", nil))
+	export := answer.Body.String()
+	equal(t, "has the scheduled message", strings.Contains(export, "scheduled, and so last"), true)
+	equal(t, "newcomers, up to the depth at the start", strings.Count(export, `"new"`), 1)
 }
