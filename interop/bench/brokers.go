@@ -62,9 +62,6 @@ func startWaggle(ctx context.Context, t *trial) (peers.Cluster, error) {
 		return nil, err
 	}
 	nodes, err := peers.StartWaggleCluster(ctx, t.nodes(), peers.WaggleOptions{Binary: t.waggle, Dir: t.dir, Args: t.waggleArgs})
-	if err != nil && strings.Contains(err.Error(), "this build cannot join a cluster") {
-		return nil, notRun("this build of Waggle cannot form a cluster")
-	}
 	for _, node := range nodes {
 		node.Name = strings.Join(append([]string{strings.TrimSpace(string(version))}, t.waggleArgs...), " ")
 		if err == nil {
