@@ -1,0 +1,97 @@
+package history
+
+import (
+	"slices"
+	"testing"
+)
+
+func send(h *History, o outcome, ids ...string) *Unit {
+	u := h.Begin()
+	for _, id := range ids {
+		u.Send("q", id)
+	}
+	u.end(o)
+	return u
+}
+
+// take delivers on a new receiver, and acknowledges with the given outcome.
+func take(h *History, id string, marked bool, o outcome) *Unit {
+	u := h.Begin()
+	u.Ack(h.Receiver("q").Deliver(id, marked))
+	u.end(o)
+	return u
+}
+
+func TestVerdicts(t *testing.T) {
+	for name, c := range map[string]struct {
+		play func(h *History)
+		want []Kind
+	}{
+		"a marked repeat is fine": {func(h *History) {
+			send(h, confirmed, "a")
+			take(h, "a", false, unknown)
+			take(h, "a", true, confirmed)
+		}, nil},
+		"a transaction in doubt may happen or not": {func(h *History) {
+			send(h, unknown, "a", "b")
+			send(h, unknown, "c", "d")
+			take(h, "c", false, unknown)
+			take(h, "d", true, unknown)
+		}, nil},
+		"a first delivery may be read late from a dead socket": {func(h *History) {
+			send(h, confirmed, "a")
+			slow := h.Receiver("q")
+			take(h, "a", true, confirmed)
+			h.Begin().Ack(slow.Deliver("a", false))
+		}, nil},
+		"confirmed and never delivered": {func(h *History) { send(h, confirmed, "a") }, []Kind{Lost}},
+		"gone after a rollback": {func(h *History) {
+			send(h, confirmed, "a")
+			take(h, "a", false, unknown)
+			take(h, "a", true, aborted)
+		}, []Kind{Lost}},
+		"never sent": {func(h *History) { take(h, "a", false, confirmed) }, []Kind{Invented}},
+		"rolled back": {func(h *History) {
+			send(h, aborted, "a")
+			take(h, "a", false, confirmed)
+		}, []Kind{Invented}},
+		"garbled": {func(h *History) { h.Receiver("q").Garbled("a") }, []Kind{Invented}},
+		"half of the sends": {func(h *History) {
+			send(h, unknown, "a", "b")
+			take(h, "a", false, confirmed)
+		}, []Kind{Partial}},
+		"the acknowledgement without the send": {func(h *History) {
+			send(h, confirmed, "a")
+			take(h, "a", false, unknown).Send("q", "b")
+		}, []Kind{Partial}},
+		"the send without the acknowledgement": {func(h *History) {
+			send(h, confirmed, "a")
+			take(h, "a", false, unknown).Send("q", "b")
+			take(h, "a", true, confirmed)
+			take(h, "b", false, confirmed)
+		}, []Kind{Partial}},
+		"an unmarked repeat": {func(h *History) {
+			send(h, confirmed, "a")
+			take(h, "a", true, unknown)
+			take(h, "a", false, confirmed)
+		}, []Kind{Unmarked}},
+		"back after a confirmed acknowledgement": {func(h *History) {
+			send(h, confirmed, "a")
+			take(h, "a", false, confirmed)
+			take(h, "a", true, unknown)
+		}, []Kind{Revived}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := New()
+			c.play(h)
+			report := h.Check()
+			var got []Kind
+			for _, v := range report.Violations {
+				got = append(got, v.Kind)
+			}
+			if !slices.Equal(got, c.want) || (report.Err() == nil) != (c.want == nil) {
+				t.Errorf("want %v, got %v", c.want, report.Violations)
+			}
+		})
+	}
+}
