@@ -159,7 +159,10 @@ func (l *localCatalog) Update(_ context.Context, section, name string, _ bool, c
 		return err
 	}
 	l.engine.RecordChanged(section, name)
-	return store.Await(l.engine.shard, ticket)
+	if store.Await(l.engine.shard, ticket) != nil {
+		return l.engine.whyStopped()
+	}
+	return nil
 }
 
 func (l *localCatalog) put(section, name string, change func([]byte) ([]byte, error)) (store.Ticket, error) {

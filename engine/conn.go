@@ -109,7 +109,7 @@ func (e *Engine) admit(c *Conn, unique bool) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closing.Load() || e.shard.Err() != nil {
-		return errStopping
+		return e.whyStopped()
 	}
 	if unique {
 		if other := e.clients[c.info.ClientID]; other != nil {

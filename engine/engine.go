@@ -118,7 +118,7 @@ func (e *Engine) shutDown() error {
 	e.letClientsFinish()
 	e.tasks.stop()
 	for _, c := range e.allConns() {
-		c.end(errStopping)
+		c.end(e.whyStopped())
 		c.mu.Lock()
 		c.close()
 		c.mu.Unlock()
@@ -213,14 +213,19 @@ func (e *Engine) Limits() Limits { return e.settings.Load().Limits }
 // Ready returns why the node cannot take durable sends now, or nil.
 func (e *Engine) Ready() error {
 	switch {
-	case e.closing.Load():
-		return errStopping
-	case e.shard.Err() != nil:
-		return Errorf(Unavailable, "%v", e.shard.Err())
+	case e.closing.Load() || e.shard.Err() != nil:
+		return e.whyStopped()
 	case e.cluster != nil && !e.cluster.Leased():
 		return errNoLease
 	}
 	return e.writable()
+}
+
+func (e *Engine) whyStopped() error {
+	if err := e.shard.Err(); err != nil {
+		return Errorf(Unavailable, "%v", err)
+	}
+	return errStopping
 }
 
 // MemoryInUse returns how much the messages in memory take.

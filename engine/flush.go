@@ -103,6 +103,10 @@ func (c *Conn) flushWith(tx *Tx) {
 		c.jobs = append(c.jobs, job{tx: tx})
 	}
 	c.jobs = append(c.jobs, job{upTo: c.lastOp, barrier: len(c.barriers) > 0})
+	for i := 0; c.closed && i < len(c.barriers); i++ {
+		// Closing took back what was held, so no receipt may say that it is gone.
+		c.refused = append(c.refused, Failure{c.barriers[i], c.closedError()})
+	}
 	c.failures = append(c.failures, c.refused...)
 	c.flushedOp, c.sendMillis, c.refused, c.barriers = c.lastOp, 0, reuse(c.refused), c.barriers[:0]
 	switch {

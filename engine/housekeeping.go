@@ -26,7 +26,7 @@ func (e *Engine) keepHouse() {
 			return
 		case <-failed:
 			for _, c := range e.allConns() {
-				c.end(Errorf(Unavailable, "%v", e.shard.Err()))
+				c.end(e.whyStopped())
 			}
 			return
 		case <-ticks.C:

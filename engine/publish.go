@@ -47,7 +47,7 @@ var (
 func (e *Engine) publish(p *publication) (store.Ticket, error) {
 	for {
 		if len(p.parcels) > 0 && e.closing.Load() {
-			return 0, errStopping
+			return 0, e.whyStopped()
 		} else if err := e.awaitLease(); err != nil {
 			return 0, err
 		}

@@ -62,7 +62,7 @@ func (c *Conn) Consume(o ConsumerOptions) (*Consumer, error) {
 	stated := o.Address.Kind
 	if o.Address = e.resolveKind(o.Address); stated == AnyKind && o.Address.Kind == Queue {
 		o.Subscription = Subscription{}
-	} else if stated == AnyKind {
+	} else if stated == AnyKind && o.Address.Member == "" {
 		o.Browse = false
 	}
 	consumer, err := e.newConsumer(o, c.stringHeaders)

@@ -1,0 +1,458 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/protocol/message"
+)
+
+// scenario runs a test on a formed cluster of three nodes.
+func scenario(t *testing.T, test func(w *world, a, b, c *machine)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 1)
+		w.policy = func(a engine.Address) engine.Policy {
+			p := engine.DefaultPolicy(a.Kind)
+			p.Ordered, p.Exclusive = a.Name == "ordered", a.Name == "exclusive"
+			if a.Name == "small" {
+				p.MaxDepth, p.Ordered = 2, true
+			}
+			return p
+		}
+		m := w.form(3)
+		test(w, m[0], m[1], m[2])
+	})
+}
+
+func lent(machines ...*machine) (total int64) {
+	for _, m := range machines {
+		for _, traffic := range m.running().report().Traffic {
+			total += traffic.Lent
+		}
+	}
+	return total
+}
+
+// worker takes a message at a time with a prefetch of five, until the queue has been empty for a while.
+func (m *machine) worker(each time.Duration) (count int, last time.Time) {
+	c := m.client()
+	defer c.Close()
+	consumer := c.consume(queue("jobs"))
+	var held []received
+	for {
+		wait := time.Microsecond
+		if len(held) == 0 {
+			wait = time.Second
+		}
+		held = append(held, must(c.take(consumer, 5-len(held), wait))...)
+		if len(held) == 0 {
+			return count, last
+		}
+		time.Sleep(each)
+		c.Settle(held[0].Ref, engine.Accept)
+		held, count, last = held[1:], count+1, time.Now()
+	}
+}
+
+func runWorkers(machines []*machine, speeds ...time.Duration) (elapsed time.Duration, total int) {
+	var mu sync.Mutex
+	var workers sync.WaitGroup
+	start := time.Now()
+	for n, m := range machines {
+		workers.Go(func() {
+			count, last := m.worker(speeds[n] * time.Millisecond)
+			mu.Lock()
+			defer mu.Unlock()
+			elapsed, total = max(elapsed, last.Sub(start)), total+count
+		})
+	}
+	workers.Wait()
+	return elapsed, total
+}
+
+func TestWorkFlowsToTheFastNode(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		for _, m := range w.all() {
+			m.client().send(queue("jobs"), numbered(m.name, 200)...)
+		}
+		// On the fake clock this is exact: 600 messages at 300 a second, against 8 s with no sharing.
+		if elapsed, total := runWorkers(w.all(), 4, 40, 40); total != 600 || elapsed > 2300*time.Millisecond {
+			w.Fatalf("%d messages took %v", total, elapsed)
+		}
+	})
+}
+
+func TestBalancedWorkStaysOffTheNetwork(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		for _, m := range w.all() {
+			m.client().send(queue("jobs"), numbered(m.name, 300)...)
+		}
+		// Only the very end is shared out, when a node runs dry a moment before the others.
+		early := make(chan int64, 1)
+		time.AfterFunc(2800*time.Millisecond, func() { early <- lent(a, b, c) })
+		_, total := runWorkers(w.all(), 10, 10, 10)
+		if crossed := <-early; total != 900 || crossed != 0 || lent(a, b, c) > 45 {
+			w.Fatalf("of %d messages, %d crossed the network early and %d in all", total, crossed, lent(a, b, c))
+		}
+	})
+}
+
+func TestNothingMovesWithoutDemandAndNoMoreThanAskedFor(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("jobs"), numbered("a", 5)...)
+		c.client().send(queue("jobs"), numbered("c", 5)...)
+		reader := b.client()
+		consumer := reader.consume(queue("jobs"))
+		if time.Sleep(5 * time.Second); lent(a, b, c) != 0 {
+			w.Fatal("a message moved to a consumer with no credit")
+		}
+		must(reader.take(consumer, 1, time.Second))
+		if time.Sleep(5 * time.Second); lent(a, b, c) != 1 || must(b.engine().Queue("jobs")).InFlight != 1 {
+			w.Fatalf("one credit moved %d messages", lent(a, b, c))
+		}
+	})
+}
+
+func TestSelectorsPullFromOtherNodes(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("jobs"), append(numbered("plain", 500), letter{text: "wanted", properties: map[string]any{"size": int32(7)}})...)
+		reader := b.client()
+		reader.expect(must(reader.Consume(engine.ConsumerOptions{Address: queue("jobs"), Selector: "size = 7"})), "wanted")
+		if lent(a) != 1 {
+			w.Fatalf("%d messages moved for one match", lent(a))
+		}
+	})
+}
+
+func TestOldMessagesElsewhereAreNotStarvedByLocalOnes(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("jobs"), letter{text: "old"})
+		local := b.client()
+		local.send(queue("jobs"), numbered("first", 3)...)
+		consumer := local.consume(queue("jobs"))
+		for n := range 40 {
+			local.send(queue("jobs"), letter{text: fmt.Sprint(n)})
+			got := must(local.take(consumer, 1, time.Second))
+			if w.ok(local.accept(got)); got[0].text == "old" {
+				return
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		w.Fatal("the old message waited for four seconds")
+	})
+}
+
+func TestUnusedLoansReturnToTheirPlace(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("jobs"), numbered("", 6)...)
+		first, second := b.client(), c.client()
+		consumer := first.consume(queue("jobs"))
+		w.ok(first.accept(first.expect(consumer, "0", "1", "2", "3")[:1]))
+		consumer.Close(engine.Release)
+		if got := second.expect(second.consume(queue("jobs")), "1", "2", "3", "4", "5"); got[0].Count != 0 || got[0].Node != "a" {
+			w.Fatalf("got count %d from node %s", got[0].Count, got[0].Node)
+		}
+	})
+}
+
+func TestALoanOutlivesItsLender(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("jobs"), numbered("", 3)...)
+		holder, other := b.client(), c.client()
+		held := holder.expect(holder.consume(queue("jobs")), "0", "1")
+		a.wipe()
+		w.ok(holder.accept(held[:1])) // committed here, while the lender has no engine
+		consumer := other.consume(queue("jobs"))
+		w.ok(other.accept(other.expect(consumer, "2")))
+		other.expectNothing(consumer)
+		holder.Close()
+		if again := other.expect(consumer, "1"); again[0].Count == 0 {
+			w.Fatal("the repeat is not marked")
+		}
+	})
+}
+
+func TestALoanComesBackWhenItsBorrowerDies(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("jobs"), numbered("", 2)...)
+		holder := b.client()
+		held := holder.expect(holder.consume(queue("jobs")), "0", "1")
+		w.cut(b, a) // the notice commits through c, and never reaches a from b
+		w.ok(holder.accept(held[:1]))
+		b.wipe()
+		reader := a.client()
+		consumer := reader.consume(queue("jobs"))
+		if again := reader.expect(consumer, "1"); again[0].Count != 1 {
+			w.Fatalf("the repeat has count %d", again[0].Count)
+		}
+		reader.expectNothing(consumer)
+	})
+}
+
+func TestAGroupMovesOnlyOnceItsLoansAreSettled(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("jobs"), letter{text: "1", group: "g"})
+		first, second := b.client(), c.client()
+		consumer := first.consume(queue("jobs"))
+		tx := must(first.Begin())
+		tx.Settle(first.expect(consumer, "1")[0].Ref, engine.Accept, engine.Fail)
+		consumer.Close(engine.Release)
+		second.send(queue("jobs"), letter{text: "2", group: "g"})
+		next := second.consume(queue("jobs"))
+		second.expectNothing(next)
+		tx.Commit()
+		second.expect(next, "2")
+	})
+}
+
+func TestTheHomeDecidesForAllNodes(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		keyed := func(text, property, key string) letter {
+			return letter{text: text, properties: map[string]any{property: key}}
+		}
+		b.client().send(queue("once"), letter{text: "before"})
+		a.client().send(queue("once"), keyed("first", "_AMQ_DUPL_ID", "x"))
+		b.client().send(queue("once"), keyed("repeat", "_AMQ_DUPL_ID", "x"), letter{text: "after"})
+		a.client().send(queue("latest"), keyed("old", "_AMQ_LVQ_NAME", "k"))
+		b.client().send(queue("latest"), keyed("new", "_AMQ_LVQ_NAME", "k"))
+		reader := c.client()
+		news := reader.consume(topic("news"))
+		a.client().send(topic("news"), keyed("story", "_AMQ_DUPL_ID", "x"))
+		b.client().send(topic("news"), keyed("repeat", "_AMQ_DUPL_ID", "x"), letter{text: "next"})
+		c.awaitDepth("once", 3)
+		c.awaitDepth("latest", 1)
+		got := texts(must(reader.take(reader.consume(queue("once")), 9, 0)))
+		if !slices.Equal(slices.DeleteFunc(got, func(text string) bool { return text == "first" }), []string{"before", "after"}) {
+			w.Fatalf("got %q", got)
+		}
+		reader.expect(reader.consume(queue("latest")), "new")
+		reader.expect(news, "story", "next")
+	})
+}
+
+func TestAnExclusiveQueueServesOneConsumerInTheCluster(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		active, standby := b.client(), c.client()
+		first := active.consume(queue("exclusive"))
+		time.Sleep(time.Second)
+		second := standby.consume(queue("exclusive"))
+		standby.send(queue("exclusive"), numbered("", 3)...)
+		standby.expectNothing(second)
+		w.ok(active.accept(active.expect(first, "0")))
+		b.crash()
+		standby.expect(second, "1", "2")
+	})
+}
+
+func TestATransferNeverFailsALimitButHoldsSendersBack(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("small"), numbered("a", 2)...)
+		sender, confirmed := b.client(), 2
+		for ; confirmed < 10 && sender.post(queue("small"), letter{text: "b"}, nil) == nil && sender.sync() == nil; confirmed++ {
+			time.Sleep(100 * time.Millisecond)
+		}
+		if confirmed > 4 {
+			w.Fatalf("a queue with a limit of 2 took %d messages on two nodes", confirmed)
+		}
+		reader := c.client()
+		for consumer := reader.consume(queue("small")); confirmed > 0; confirmed-- {
+			got := must(reader.take(consumer, 1, 5*time.Second))
+			if w.ok(reader.accept(got)); len(got) != 1 {
+				w.Fatal("a confirmed message is missing")
+			}
+		}
+	})
+}
+
+func TestTopicsReachEveryNodeWithOneCopyEach(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		reader := b.client()
+		one, two, wild := reader.consume(topic("news.eu")), reader.consume(topic("news.eu")), reader.consume(topic("news.*"))
+		shared := engine.ConsumerOptions{Address: topic("news.eu"), Subscription: engine.Subscription{Name: "s", Shared: true, Global: true}}
+		member, other := must(reader.Consume(shared)), c.client()
+		rival := must(other.Consume(shared))
+		a.client().send(topic("news.eu"), numbered("", 2)...)
+		for _, consumer := range []*engine.Consumer{one, two, wild} {
+			reader.expect(consumer, "0", "1")
+		}
+		reader.expect(member, "0")
+		other.expect(rival, "1")
+		if lent(a) != 6 { // two for each pattern, and two for the shared subscription
+			w.Fatalf("%d copies crossed the network", lent(a))
+		}
+		reader.Close()
+		other.Close()
+		if time.Sleep(time.Second); len(a.engine().Queues()) != 0 || a.engine().Load() != (engine.Load{}) {
+			w.Fatalf("subscriptions are left over: %+v", a.engine().Queues())
+		}
+	})
+}
+
+func TestSubscribeWaitsForEveryLease(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		leader := slices.IndexFunc(w.all(), func(m *machine) bool { return m.running().keeper() != nil })
+		near, far := w.all()[leader], w.all()[(leader+1)%3]
+		publisher := far.client()
+		publisher.send(topic("news"), letter{text: "before"})
+		w.cut(near, far) // far keeps its shard, through the third node, but hears nothing of the catalog
+		reader := near.client()
+		consumer := must(reader.Consume(feed))
+		w.ok(publisher.post(topic("news"), letter{text: "during"}, nil))
+		if err := publisher.sync(); engine.CodeOf(err) != engine.Unavailable {
+			w.Fatalf("a node that cannot know of the subscription answered %v", err)
+		}
+		w.heal()
+		w.settle()
+		far.client().send(topic("news"), letter{text: "after"})
+		reader.expect(consumer, "after")
+	})
+}
+
+func TestDeletionIsByTombstone(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		b.client().send(queue("jobs"), letter{text: "old"})
+		b.client().send(queue("unlisted"), letter{text: "kept"}) // the catalog has no entry for it
+		b.crash()
+		a.awaitDepth("jobs", 1)
+		w.ok(a.engine().Delete(context.Background(), queue("jobs")))
+		a.client().send(queue("jobs"), letter{text: "new"})
+		b.start()
+		w.settle()
+		reader := b.client()
+		consumer := reader.consume(queue("jobs"))
+		reader.expect(consumer, "new")
+		reader.expectNothing(consumer)
+		reader.expect(reader.consume(queue("unlisted")), "kept")
+	})
+}
+
+func TestTemporaryQueuesAndClientIDsEndWithTheirNode(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		owner := must(a.dial("shop"))
+		reply := must(owner.CreateTemporary(engine.Queue))
+		b.client().send(reply, letter{text: "answer"})
+		owner.expect(owner.consume(reply), "answer")
+		if _, err := b.dial("shop"); engine.CodeOf(err) != engine.ClientIDInUse {
+			w.Fatalf("a second use of the client id got %v", err)
+		} else if _, err := b.client().Consume(engine.ConsumerOptions{Address: reply}); engine.CodeOf(err) != engine.Unauthorized {
+			w.Fatalf("a stranger's consumer got %v", err)
+		}
+		a.crash()
+		must(b.dial("shop"))
+		if _, err := c.client().Target(reply); engine.CodeOf(err) != engine.NotFound {
+			w.Fatalf("sending to the dead temporary queue got %v", err)
+		}
+	})
+}
+
+func TestOneViewFromAnyNode(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("jobs"), letter{text: "a"}, letter{text: "later", due: time.Now().Add(time.Hour)})
+		b.client().send(queue("jobs"), letter{text: "b"})
+		c.awaitDepth("jobs", 3)
+		reader := c.client()
+		var seen []string
+		for _, d := range must(reader.take(must(reader.Consume(engine.ConsumerOptions{Address: queue("jobs"), Browse: true, Operator: true})), 9, 0)) {
+			seen = append(seen, d.text+" on "+d.Node)
+		}
+		if slices.Sort(seen); !slices.Equal(seen, []string{"a on a", "b on b", "later on a"}) {
+			w.Fatalf("the browser saw %q", seen)
+		}
+		w.cut(a, c)
+		w.cut(c, a)
+		time.Sleep(2 * time.Second)
+		if q := must(c.engine().Queue("jobs")); q.Depth != 1 || !slices.Equal(q.Unreachable, []string{"a"}) {
+			w.Fatalf("without a, the queue is %+v", q.QueueInfo)
+		}
+		start := time.Now()
+		if got := must(reader.take(reader.consume(queue("jobs")), 9, 0)); len(got) != 1 || time.Since(start) > 3*time.Second {
+			w.Fatalf("a drain without a got %q after %v", texts(got), time.Since(start))
+		}
+		reader.Close()
+		w.heal()
+		w.settle()
+		if purged := must(c.engine().Purge(context.Background(), "jobs")); purged != 3 {
+			w.Fatalf("purged %d", purged)
+		}
+		a.awaitDepth("jobs", 0)
+	})
+}
+
+func TestDelayExpiryAndDeadLettersAcrossNodes(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("jobs"), letter{text: "poison", due: time.Now().Add(3 * time.Second)})
+		a.client().send(queue("stale"), letter{text: "stale", ttl: 3 * time.Second})
+		a.wipe()
+		reader := b.client()
+		consumer := reader.consume(queue("jobs"))
+		reader.expectNothing(consumer)
+		for range 10 {
+			reader.Settle(reader.expect(consumer, "poison")[0].Ref, engine.Fail)
+		}
+		other := c.client()
+		reader.Flush()
+		other.expect(other.consume(queue("DLQ")), "poison")
+		other.expect(other.consume(queue("ExpiryQueue")), "stale")
+	})
+}
+
+func TestALargeMessageIsReadFromItsNode(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		a.client().send(queue("ordered"), letter{text: "home"})
+		sender, body := b.client(), strings.Repeat("0123456789", 100_000)
+		spool := sender.Spool(true)
+		must(spool.Write([]byte(body)))
+		var m message.Message
+		w.ok(m.Parse((&message.Builder{Durable: true}).AppendHead(nil, message.BodyBytes, len(body)), spool))
+		sender.Send(must(sender.Target(queue("ordered"))), &m, nil)
+		w.ok(sender.sync())
+		reader := c.client()
+		if got := must(reader.take(reader.consume(queue("ordered")), 2, 5*time.Second)); len(got) != 2 || got[1].text != body {
+			w.Fatalf("got %d messages", len(got))
+		}
+	})
+}
+
+func TestIdleTrafficDoesNotGrowWithQueues(t *testing.T) {
+	t.Parallel()
+	nodes := 6
+	if *simSeeds > 100 {
+		nodes = 50
+	}
+	synctest.Test(t, func(t *testing.T) {
+		w, machines := newCluster(t, nodes)
+		idleBytes := func() (total int) {
+			count := func(sign int) {
+				w.mu.Lock()
+				defer w.mu.Unlock()
+				for _, m := range machines {
+					total += sign * m.sentBytes
+				}
+			}
+			time.Sleep(3 * time.Second)
+			count(-1)
+			time.Sleep(6 * time.Second)
+			count(1)
+			return total / nodes / 6
+		}
+		before := idleBytes()
+		for n := range 200 {
+			name := queue(fmt.Sprint("q", n))
+			machines[n%nodes].client().send(name, letter{text: "waits"})
+			must(machines[(n+1)%nodes].client().Consume(engine.ConsumerOptions{Address: name, Selector: fmt.Sprint("x IS NULL AND ", n%2, " = 0")})).Allow(int64(n%2), false)
+		}
+		after := idleBytes()
+		t.Logf("%d idle nodes each send %d bytes a second with no queues, and %d with 200", nodes, before, after)
+		if after > before+before/20 {
+			t.Error("idle traffic has grown")
+		}
+	})
+}
