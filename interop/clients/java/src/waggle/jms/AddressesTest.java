@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import jakarta.jms.MessageConsumer;
 import jakarta.jms.Queue;
 import jakarta.jms.Topic;
+import java.util.List;
 import org.apache.qpid.jms.JmsQueue;
 import org.apache.qpid.jms.JmsTopic;
 import waggle.support.BrokerTest;
@@ -71,5 +72,15 @@ class AddressesTest extends BrokerTest {
     consumer(member).close();
     send(topic, "kept");
     expectOnly(consumer(member), "kept");
+  }
+
+  @Clause("4.1.6, 6.2.3; Artemis's address::queue")
+  void subscriptionBrowsedAsAQueue() throws Exception {
+    Topic topic = topic();
+    String member = topic.getTopicName() + "::" + unique();
+    consumer(new JmsTopic(member)).close();
+    send(topic, "kept");
+    assertEquals(List.of("kept"), browse(new JmsQueue(member), null));
+    expectOnly(consumer(new JmsQueue(member)), "kept");
   }
 }
