@@ -4,23 +4,23 @@ CLIENTS := interop/clients
 PYTHON ?= python3
 CHROMIUM ?= $(firstword $(foreach name,chromium chromium-browser google-chrome,$(shell command -v $(name))))
 # Uncached, because the tests depend on a binary and on drivers that Go cannot see.
-INTEROP_TEST = CHROMIUM='$(CHROMIUM)' $(GO) test -tags interop -count=1 -parallel 8 -timeout 20m $(TESTFLAGS)
+INTEROP_TEST = CHROMIUM='$(CHROMIUM)' $(GO) test -tags interop -count=1 -parallel 8 -timeout 20m
 INTEROP_CLIENTS := $(INTEROP)/java/compiled $(INTEROP)/node/fetched $(INTEROP)/python/fetched
 JAVA_SOURCES := $(shell find $(CLIENTS)/java/src examples/java/src -name '*.java')
 
 .PHONY: interop-cluster jms-suite jms-artemis lint-interop need-java need-node need-python need-chromium
 
 interop: need-chromium need-java need-node need-python build $(INTEROP_CLIENTS)
-	$(INTEROP_TEST) ./interop/...
+	$(INTEROP_TEST) ./interop/... $(TESTFLAGS)
 
 interop-cluster: need-chromium build $(INTEROP_CLIENTS) ## Run the matrix and the JMS suite across three nodes
-	BROKER=cluster $(INTEROP_TEST) ./interop/compat -run 'Matrix|JSON|JMS$$|Spring'
+	BROKER=cluster $(INTEROP_TEST) ./interop/compat -run 'Matrix|JSON|JMS$$|Spring' $(TESTFLAGS)
 
 jms-suite: $(INTEROP)/java/compiled ## Run the JMS suite; BROKER=amqp://HOST:PORT names a running broker
-	$(INTEROP_TEST) ./interop/compat -run 'TestJMS$$'
+	$(INTEROP_TEST) ./interop/compat -run 'TestJMS$$' $(TESTFLAGS)
 
 jms-artemis: $(INTEROP)/java/compiled ## Run the JMS suite against Artemis, and check the documented differences
-	BROKER=artemis $(INTEROP_TEST) ./interop/compat -run 'TestJMS$$'
+	BROKER=artemis $(INTEROP_TEST) ./interop/compat -run 'TestJMS$$' $(TESTFLAGS)
 
 lint: lint-interop
 lint-interop: $(GOLANGCI) $(INTEROP_CLIENTS) $(INTEROP)/python/linters
