@@ -93,6 +93,8 @@ func (n *Node) belong() {
 	for wait := retryWait; n.sleep(wait) && !n.removed.Load(); {
 		if wait = retryWait; n.renewLease() {
 			wait = leaseRenewal
+		} else if record := n.catalog.layout.Load().nodes[n.id]; record != nil && record.Removed {
+			n.retire()
 		} else if !n.Leased() {
 			n.askWhetherRemoved()
 		}
@@ -105,7 +107,7 @@ func (n *Node) belong() {
 // askWhetherRemoved is for a node that was removed while it was away: no leader calls on it any more.
 func (n *Node) askWhetherRemoved() {
 	members := slices.DeleteFunc(n.network.Members(), func(m Member) bool { return !m.Alive || m.ID == n.id || m.Cluster != n.clusterID.Load() })
-	if len(members) > 0 && n.catalogLeader() == n.id {
+	if len(members) > 0 {
 		if grant, _ := leaseMethod.call(n.ctx, n, members[rand.IntN(len(members))].ID, true, retryWait); grant.Removed {
 			n.retire()
 		}

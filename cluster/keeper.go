@@ -125,13 +125,11 @@ func (n *Node) put(request putRequest) (result putResult, _ error) {
 }
 
 func (n *Node) grantLease(node uint32) (leaseGrant, error) {
-	k := n.keeper()
-	if k == nil {
-		return leaseGrant{}, errNotKeeper
-	} else if record := n.catalog.layout.Load().nodes[node]; record == nil {
-		return leaseGrant{}, engine.Errorf(engine.NotFound, "the node has not joined")
-	} else if record.Removed {
+	k, record := n.keeper(), n.catalog.layout.Load().nodes[node]
+	if record != nil && record.Removed { // that is final, so any node may say it
 		return leaseGrant{Removed: true}, nil
+	} else if k == nil || record == nil {
+		return leaseGrant{}, errNotKeeper
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -207,7 +207,7 @@ func TestEveryOriginalNodeCanBeDrained(t *testing.T) {
 		must(a.engine().DeclareSubscription(context.Background(), "news", engine.Subscription{Name: "all"}, ""))
 		once := letter{text: "once", properties: map[string]any{"_AMQ_DUPL_ID": "x"}}
 		a.client().send(queue("once"), once)
-		b.client().send(queue("later"), letter{text: "later", due: time.Now().Add(2 * time.Minute)})
+		b.client().send(queue("later"), letter{text: "later", due: time.Now().Add(20 * time.Second)})
 		c.client().send(topic("news"), letter{text: "story"})
 		d, e := w.add("", 0).start(), w.add("", 0).start()
 		w.settle()
@@ -231,7 +231,7 @@ func TestEveryOriginalNodeCanBeDrained(t *testing.T) {
 		}
 		reader := e.client()
 		reader.send(queue("once"), once)
-		time.Sleep(2 * time.Minute)
+		time.Sleep(20 * time.Second)
 		e.awaitDepth("once", 1)
 		reader.expect(reader.consume(queue("later")), "later")
 		reader.expect(must(reader.Consume(feed)), "story")
@@ -277,7 +277,7 @@ func TestReplicasSpreadOverZonesAndAreRestored(t *testing.T) {
 		a, f := w.all()[0], w.all()[5]
 		w.wantError(a.running().Remove(context.Background(), "f"), "is alive")
 		f.crash()
-		time.Sleep(70 * time.Second)
+		time.Sleep(replaceAfter + 5*time.Second)
 		if check("f"); a.status().FailuresTolerated != 1 {
 			w.Fatalf("%+v", a.status())
 		}

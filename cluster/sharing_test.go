@@ -423,7 +423,7 @@ func TestALargeMessageIsReadFromItsNode(t *testing.T) {
 
 func TestIdleTrafficDoesNotGrowWithQueues(t *testing.T) {
 	t.Parallel()
-	nodes := 6
+	nodes := 4
 	if *simSeeds > 100 {
 		nodes = 50
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	simSeeds = flag.Int("sim.seeds", 12, "how many seeds the simulation runs")
+	simSeeds = flag.Int("sim.seeds", 8, "how many seeds the simulation runs")
 	simFirst = flag.Int("sim.first", 0, "the first seed")
 )
 

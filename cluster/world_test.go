@@ -60,6 +60,8 @@ type port struct {
 	arrival map[*port]time.Time
 }
 
+const replaceAfter = 20 * time.Second
+
 var errPowerCut = errors.New("power cut")
 
 func newWorld(t *testing.T, seed uint64) *world {
@@ -133,7 +135,7 @@ func (m *machine) tryStart() error {
 		offset = time.Duration(w.intN(7200)-3600) * time.Second
 	}
 	node, err := Start(Options{
-		Name: m.name, Zone: m.zone, Expect: m.expect, ReplaceAfter: time.Minute, Disk: m.disk, Shard: m.shard,
+		Name: m.name, Zone: m.zone, Expect: m.expect, ReplaceAfter: replaceAfter, Disk: m.disk, Shard: m.shard,
 		Connect: m.connect, Tick: tick, MaxLogBytes: w.maxLogBytes, Log: log,
 		Open: func(shard store.Shard, in engine.Cluster) (*engine.Engine, error) {
 			return engine.Open(engine.Options{

@@ -171,7 +171,7 @@ func (b *borrower) ask(now int64) (waiting bool) {
 		}
 		switch room := c.room(); {
 		case src.asking:
-		case src.has && room > 0:
+		case src.has && room > 0 && (c.finding != pending || !c.served): // local ones that are on disk come first
 			b.send(src, min(room, maxAsk), 0, now)
 		case src.offered || c.draining && !src.probed:
 			b.send(src, 0, 0, now)

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/wagglemq/waggle/engine/selector"
 )
@@ -137,8 +138,7 @@ func (q *queue) attach(c *Consumer, now int64) {
 		q.holders = map[uint32]*Consumer{}
 	}
 	q.holders[c.id] = c
-	q.consumers = append(q.consumers, c)
-	q.sortConsumers()
+	q.consumers = slices.Insert(q.consumers, sort.Search(len(q.consumers), func(i int) bool { return q.consumers[i].rank() < c.rank() }), c)
 	q.joinScan(c)
 	if c.operator {
 		c.schedule = &scheduleCursor{consumer: c}
