@@ -39,4 +39,4 @@ console-screenshots: need-chromium .cache/interop/node/fetched ## Picture every 
 	cp .cache/screenshots/overview-light.png docs/console.png
 
 bench-metrics: ## Measure what a scrape every second costs the durable benchmark
-	$(GO) test -tags interop ./interop/operate -run '^$$' -bench MetricsCost -benchtime 20x
+	$(GO) test -tags interop ./interop/operate -run '^$$' -bench MetricsCost -benchtime 60x

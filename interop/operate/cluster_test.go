@@ -19,7 +19,7 @@ import (
 )
 
 // clusterSize is how many nodes the console is tested on.
-const clusterSize = 1
+const clusterSize = 3
 
 const (
 	user     = "operator"
@@ -174,7 +174,7 @@ func accept(ctx context.Context, r *amqp.Receiver, m *amqp.Message) error {
 }
 
 func reject(ctx context.Context, r *amqp.Receiver, m *amqp.Message) error {
-	return r.RejectMessage(ctx, m, nil)
+	return r.RejectMessage(ctx, m, &amqp.Error{Condition: amqp.ErrCondInvalidField, Description: "no such account"})
 }
 
 func fail(ctx context.Context, r *amqp.Receiver, m *amqp.Message) error {

@@ -3,12 +3,11 @@
 package operate
 
 import (
-	"context"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -18,7 +17,8 @@ import (
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
-const roundLength = 2 * time.Second
+// roundLength holds one scrape. Many short rounds average out more noise than a few long ones.
+const roundLength = time.Second
 
 // BenchmarkMetricsCost runs the durable benchmark in pairs of rounds, one of
 // them scraped every second, and reports how much slower that one was. Rounds
@@ -32,49 +32,51 @@ func BenchmarkMetricsCost(b *testing.B) {
 			load.Destinations, load.InFlight, load.MaxLag = queues, max(100, 1000/queues), 50_000
 			round(b, node, load, false) // warms up
 
-			var costs, rates []float64
+			var losses, rates []float64
 			for b.Loop() {
 				// The order alternates, so that a drift favours neither.
-				first := len(costs)%2 == 0
+				first := len(rates)%2 == 0
 				rate := map[bool]float64{first: round(b, node, load, first)}
 				rate[!first] = round(b, node, load, !first)
-				costs, rates = append(costs, 100*(1-rate[true]/rate[false])), append(rates, rate[false])
+				losses, rates = append(losses, rate[false]-rate[true]), append(rates, rate[false])
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(rates), "msgs/s")
-			b.ReportMetric(median(costs), "%cost-median")
-			b.ReportMetric(slices.Min(costs), "%cost-least")
-			b.ReportMetric(slices.Max(costs), "%cost-most")
+			rate, _ := estimate(rates)
+			loss, margin := estimate(losses)
+			b.ReportMetric(rate, "msgs/s")
+			b.ReportMetric(100*loss/rate, "%cost")
+			b.ReportMetric(100*margin/rate, "%margin")
 			b.ReportMetric(cpuPerScrape(b, node).Seconds()*1000, "cpu-ms/scrape")
 		})
 	}
 }
 
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+// estimate returns the mean, and twice its standard error.
+func estimate(values []float64) (mean, margin float64) {
+	n := float64(len(values))
+	for _, v := range values {
+		mean += v / n
+	}
+	var squares float64
+	for _, v := range values {
+		squares += (v - mean) * (v - mean)
+	}
+	return mean, 2 * math.Sqrt(squares/(n-1)/n)
 }
 
 // round returns messages a second.
 func round(b *testing.B, node *broker.Broker, load bench.Options, scraped bool) float64 {
-	ctx, stop := context.WithCancel(b.Context())
 	var scraper sync.WaitGroup
 	defer scraper.Wait()
-	defer stop()
-	load.OnStart = func() {
-		started := time.Now()
-		scraper.Go(func() {
-			for wait := time.Second / 2; scraped; wait += time.Second {
-				select {
-				case <-time.After(time.Until(started.Add(wait))):
-					scrape(b, node)
-				case <-ctx.Done():
-					return
-				}
-			}
-		})
+	if scraped {
+		load.OnStart = func() {
+			scraper.Go(func() {
+				time.Sleep(roundLength / 2)
+				scrape(b, node)
+			})
+		}
 	}
-	result, err := bench.Run(ctx, load)
+	result, err := bench.Run(b.Context(), load)
 	if err != nil || result.Lost > 0 {
 		b.Fatalf("%v: %+v", err, result)
 	}

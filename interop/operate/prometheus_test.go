@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -58,6 +57,8 @@ func TestPrometheusScrapesEveryNode(t *testing.T) {
 		`sum(waggle_topic_published_total{topic="prices"})`:     1,
 		`sum(waggle_connections{protocol="amqp"})`:              2,
 		`count(waggle_store_fsync_duration_seconds_count > 0)`:  clusterSize,
+		`min(waggle_cluster_failures_tolerated)`:                1,
+		`count(waggle_cluster_replica_lag{shard="node-1"})`:     clusterSize,
 		`count(waggle_store_free_bytes > 0)`:                    clusterSize,
 		`max(max_over_time(abs(` + balance + `)[1m:100ms]))`:    0,
 	} {
@@ -72,8 +73,7 @@ func TestPrometheusScrapesEveryNode(t *testing.T) {
 
 	variables := strings.NewReplacer("$job", "waggle", "$instance", ".*", "$queue", ".*", "$__rate_interval", "1m")
 	for _, expression := range dashboardQueries(t) {
-		// There are no bridges here, and nothing of a cluster on one node.
-		mayBeEmpty := regexp.MustCompile(`waggle_(bridge|cluster)_`).MatchString(expression)
+		mayBeEmpty := strings.Contains(expression, "waggle_bridge_") // there are no bridges here
 		eventually(t, "the dashboard has data for "+expression, func() bool {
 			value, valid := query(variables.Replace(expression))
 			return valid && (value != "" || mayBeEmpty)

@@ -5,6 +5,7 @@ package operate
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -102,7 +103,10 @@ func sendWithJMS(t *testing.T, node *broker.Broker, queue string, properties map
 		must(t, json.NewEncoder(&script).Encode(line))
 	}
 	classes := clientCache + "/java/classes" + string(os.PathListSeparator) + clientCache + "/java/lib/*"
-	driver := exec.CommandContext(patiently(t), "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", classes, "waggle.driver.Driver")
+	// The driver bounds its own waits for the broker; this also covers a JVM's start on a busy machine.
+	ctx, cancel := context.WithTimeout(t.Context(), 5*patience)
+	defer cancel()
+	driver := exec.CommandContext(ctx, "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", classes, "waggle.driver.Driver")
 	var log strings.Builder
 	driver.Stdin, driver.Stderr = &script, &log
 	if replies, err := driver.Output(); err != nil || bytes.Contains(replies, []byte(`"error"`)) {

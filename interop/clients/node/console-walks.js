@@ -44,6 +44,7 @@ async function incident(page, { user, password, markup, nodes }) {
   await page.getByRole("row", { name: /rejected.*orders/ }).getByRole("link", { name: "Inspect" }).click();
   await follow(page, markup);
   assert.equal(await page.getByRole("region", { name: "Body" }).textContent(), markup);
+  await see(page, "It said: no such account");
   await seeFact(page, "note", markup);
   await seeFact(page, markup, "a name");
   await seeFact(page, "account", "4611686018427387905");

@@ -44,6 +44,7 @@ export function MessagePage({ name, id }) {
   const [action, setAction] = useState(/** @type {api.Action | undefined} */ (undefined));
   const message = loaded.data;
   const dead = message?.dead_letter;
+  const objection = message?.annotations?.["x-opt-dead-letter-description"];
   /** @param {boolean} started */
   const closeJob = (started) => (started && action !== "copy" ? go(["queues", name, "messages"]) : setAction(undefined));
   return html`
@@ -52,7 +53,11 @@ export function MessagePage({ name, id }) {
       badges=${message?.in_flight && html`<${Badge} tone="info">in flight<//>`}
       actions=${message && html`<${JobButtons} retry=${Boolean(dead)} onPick=${setAction} />`}>
       <${Status} of=${loaded} />
-      ${dead && html`<p class="notice warn">It came from <${QueueLink} name=${dead.queue} />. ${explainReason(dead.reason)}</p>`}
+      ${dead && html`
+        <p class="notice warn">
+          It came from <${QueueLink} name=${dead.queue} />. ${explainReason(dead.reason)}
+          ${objection !== undefined && html` It said: <q><bdi>${property(objection)}</bdi></q>`}
+        </p>`}
       ${message && html`
         <${Body} body=${message.body} download=${api.url(["queues", name, "messages", id, "body"])} />
         <div class="columns top">
