@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +32,7 @@ func users(grants map[string]string) string {
 func TestEveryRightOnEveryProtocol(t *testing.T) {
 	t.Parallel()
 	all := []string{"send", "consume", "browse", "create", "delete", "manage"}
-	// Each case acts on fresh destinations, and done looks at the broker to see whether it happened.
+	// Each case acts on fresh destinations, and happened looks at the broker to see whether it happened.
 	type rightCase struct {
 		right    string
 		also     string // other rights that the act needs
@@ -68,7 +71,8 @@ func TestEveryRightOnEveryProtocol(t *testing.T) {
 		grants["only-"+c.right] = fmt.Sprintf("{match: shop.#, allow: [%s]}", strings.Trim(c.right+","+c.also, ","))
 		grants["all-but-"+c.right] = fmt.Sprintf("{match: shop.#, allow: [%s]}, {match: elsewhere.#, allow: %s}", strings.Join(others, ","), c.right)
 	}
-	b := start(t, users(grants), waggle.Options{})
+	audit := filepath.Join(t.TempDir(), "audit")
+	b := start(t, users(grants)+"log: {audit: '"+audit+"'}", waggle.Options{})
 	root = b.api("root")
 
 	number := 0
@@ -83,7 +87,15 @@ func TestEveryRightOnEveryProtocol(t *testing.T) {
 
 					err := c.act(connect(user), name)
 					if !allowed {
-						if wantError(t, err, c.right); c.happened != nil && c.happened(name) {
+						// go-amqp drops the error in the detach that answers its own.
+						if c.right != "delete" || !strings.HasPrefix(transport, "AMQP") {
+							wantError(t, err, c.right)
+						}
+						if text := string(must(os.ReadFile(audit))); !regexp.MustCompile(
+							fmt.Sprintf(`"denied","user":%q.*"action":%q,"target":"/\w+/%s\b`, user, c.right, name)).MatchString(text) {
+							t.Error("the refusal is not in the audit log")
+						}
+						if c.happened != nil && c.happened(name) {
 							t.Error("it happened all the same")
 						}
 						return
