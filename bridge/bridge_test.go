@@ -123,7 +123,7 @@ func TestARejectedMessageIsDeadLetteredAndBlocksNothing(t *testing.T) {
 		wantNumbers(t, l.to.consumer("q")(4), 0, 1, 3, 4)
 		dead := l.from.consumer("DLQ")(1)
 		wantNumbers(t, dead, 2)
-		if reason := string(dead[0].Annotation(AnnotationRejection).Bytes()); l.direction == config.Push && !strings.Contains(reason, "no twos") {
+		if reason := string(dead[0].Annotation(AnnotationRejection).Bytes()); !strings.Contains(reason, "no twos") {
 			t.Errorf("the dead letter's reason is %q", reason)
 		}
 		l.owner.await("b", func(b api.Bridge) bool { return b.Rejected == 1 && strings.Contains(b.LastError, "no twos") })
@@ -162,18 +162,21 @@ func TestFailoverLosesAndRepeatsNothing(t *testing.T) {
 	const count = 3000
 	bothWays(t, enginetest.Options{}, func(t *testing.T, l link) {
 		var urls []string
-		var cuts []func()
+		var serves, cuts []func()
 		for range 4 {
-			url, cut := l.far.listen(server.Limits{})
-			urls, cuts = append(urls, url), append(cuts, cut)
+			url, serve, cut := l.far.bind(server.Limits{})
+			urls, serves, cuts = append(urls, url), append(serves, serve), append(cuts, cut)
 		}
+		serves[0]()
 		l.from.send("q", numbered(0, count)...)
 		l.start("q", settings{"urls": urls})
 		for i, cut := range cuts[:3] {
 			l.owner.await("b", func(b api.Bridge) bool {
 				return b.URL == urls[i] && b.State == api.BridgeRunning && (b.Forwarded > int64(i+1)*200 || l.from.depth("q") == 0)
 			})
+			// Only now has the far side taken back what the old connection held.
 			cut()
+			serves[i+1]()
 		}
 		l.owner.await("b", func(b api.Bridge) bool { return b.URL == urls[3] && b.Reconnects == 3 && l.from.depth("q") == 0 })
 		if depth := l.to.depth("q"); depth != count {
@@ -199,7 +202,7 @@ func (c beatCounter) Write(p []byte) (int, error) {
 
 func TestAnIdleConnectionSurvivesItsHeartBeats(t *testing.T) {
 	t.Parallel()
-	url, _ := startNode(t, enginetest.Options{}).listen(server.Limits{IdleTimeout: 6 * time.Second})
+	url := startNode(t, enginetest.Options{}).listen(server.Limits{IdleTimeout: 6 * time.Second})
 	address, err := config.ParseBrokerURL(url)
 	must(t, err)
 	var beats atomic.Int32

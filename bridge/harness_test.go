@@ -38,7 +38,7 @@ func startNode(t *testing.T, o enginetest.Options) *node {
 	n := &node{t: t, Engine: enginetest.Start(t, o)}
 	n.declared.Store(new([]config.Bridge))
 	n.bridges = n.startManager("one", false)
-	n.url, _ = n.listen(amqp.Limits{})
+	n.url = n.listen(amqp.Limits{})
 	return n
 }
 
@@ -53,19 +53,25 @@ func (n *node) startManager(name string, clustered bool) *Manager {
 	return m
 }
 
-// listen opens one more acceptor; cut ends it and its connections without a goodbye.
-func (n *node) listen(limits amqp.Limits) (url string, cut func()) {
+func (n *node) listen(limits amqp.Limits) (url string) {
+	url, serve, _ := n.bind(limits)
+	serve()
+	return url
+}
+
+// bind opens a port whose clients wait until serve. cut ends them without a goodbye.
+func (n *node) bind(limits amqp.Limits) (url string, serve, cut func()) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(n.t, err)
 	server := protocol.NewServer(protocol.Options{AMQP: amqp.New(amqp.Options{Engine: n.current, BrokerID: n.bridges.BrokerID, Limits: limits})})
-	server.NewAcceptor(protocol.AcceptorOptions{}).Serve(listener)
+	serve = func() { server.NewAcceptor(protocol.AcceptorOptions{}).Serve(listener) }
 	cut = func() {
 		ended, cancel := context.WithCancel(context.Background())
 		cancel()
 		_ = server.Shutdown(ended)
 	}
 	n.t.Cleanup(cut)
-	return "amqp://" + listener.Addr().String(), cut
+	return "amqp://" + listener.Addr().String(), serve, cut
 }
 
 func must(t *testing.T, err error) {

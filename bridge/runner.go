@@ -145,10 +145,15 @@ func (r *runner) keepConnected(ctx context.Context, l *lease, brokerID string) {
 			if ctx.Err() != nil {
 				return
 			}
-			r.meter.fail(fmt.Errorf("%s: %w", url, err))
 			after := r.meter.read()
+			wasUp := after.State == api.BridgeRunning || after.State == api.BridgeBlocked
+			r.meter.fail(fmt.Errorf("%s: %w", url, err))
 			if after.Forwarded+after.Rejected > before.Forwarded+before.Rejected || time.Since(began) > 3*connectTimeout {
 				retry.reset()
+			}
+			// The far side needs a moment to take back what the lost link held, or newer messages would overtake it.
+			if wasUp && r.spec.Direction == config.Pull && len(r.spec.URLs) > 1 {
+				_ = (&backoff{first: r.spec.RetryDelay, longest: r.spec.RetryDelay}).wait(ctx)
 			}
 		}
 		if retry.wait(ctx) != nil {
