@@ -178,3 +178,14 @@ func (r *Report) checkWhole(u *Unit) {
 		r.add(Partial, undone.key, fmt.Sprintf("was left out of a transaction that took effect for message %s in %s", done.id, done.queue))
 	}
 }
+
+// Add counts another run's report in.
+func (r *Report) Add(other Report) {
+	r.Violations = append(r.Violations, other.Violations...)
+	r.Messages += other.Messages
+	r.Confirmed += other.Confirmed
+	r.Delivered += other.Delivered
+	r.Repeats += other.Repeats
+	r.Transactions += other.Transactions
+	r.InDoubt += other.InDoubt
+}

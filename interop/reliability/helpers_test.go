@@ -1,0 +1,62 @@
+//go:build interop
+
+package reliability
+
+import (
+	"encoding/json"
+	"io/fs"
+	"net/http"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/wagglemq/waggle/interop/broker"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("waited in vain until ", what)
+		}
+	}
+}
+
+func connect(t *testing.T, b *broker.Broker) *stompClient {
+	t.Helper()
+	c, err := dialSTOMP(b.Addr)
+	check(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func depthOf(t *testing.T, b *broker.Broker, queue string) int {
+	t.Helper()
+	response, err := http.Get("http://" + b.HTTP + "/api/v1/queues/" + queue)
+	check(t, err)
+	defer response.Body.Close()
+	var state struct{ Depth int }
+	if check(t, json.NewDecoder(response.Body).Decode(&state)); response.StatusCode != http.StatusOK {
+		t.Fatalf("asking for the queue %s: %s", queue, response.Status)
+	}
+	return state.Depth
+}
+
+func diskBytes(b *broker.Broker) (total int64) {
+	_ = filepath.WalkDir(b.DataDir(), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil { // files come and go
+				total += info.Size()
+			}
+		}
+		return nil
+	})
+	return total
+}

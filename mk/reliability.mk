@@ -1,0 +1,23 @@
+# Fault runs and measurements. See docs/reliability.md.
+SOAK ?= 20m
+RUNS ?= 10000
+RELIABILITY_TEST = $(GO) test -tags interop -count=1 -timeout 0 -v ./interop/reliability
+
+.PHONY: soak power-loss power-loss-mutant reliability
+
+soak: ## Kill the broker and cut sockets under load for SOAK, and check the history
+	$(RELIABILITY_TEST) -run 'TestSoak$$' -soak $(SOAK)
+
+power-loss: power-loss-mutant ## Cut the power in RUNS seeded runs, and fail each file operation in turn
+	cd interop/powerloss && $(GO) test -timeout 0 -runs $(RUNS) -stride 1
+
+# The same test must fail on a build whose commits skip the fsync.
+power-loss-mutant:
+	mkdir -p .cache/mutant
+	sed 's/ApplyNoSyncWait(f.batch, pebble.Sync)/Apply(f.batch, pebble.NoSync)/' store/pebbledb/commit.go > .cache/mutant/commit.go
+	echo '{"Replace": {"store/pebbledb/commit.go": ".cache/mutant/commit.go"}}' > .cache/mutant/overlay.json
+	! $(GO) test -overlay .cache/mutant/overlay.json -count=1 ./interop/powerloss -run TestPowerLoss > .cache/mutant/log
+	grep -m 1 'was confirmed and never delivered' .cache/mutant/log
+
+reliability: ## Measure backlogs, transactions and connections under a memory limit; needs Linux and 15 GB of disk
+	$(RELIABILITY_TEST) -run 'TestMeasure' -scale 1 $(TESTFLAGS)
