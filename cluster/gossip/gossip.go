@@ -103,6 +103,8 @@ func (n *network) serfConfig(bind *net.TCPAddr, keys transport.Keys) (*serf.Conf
 	config.LogOutput, config.Merge = io.Discard, n
 	config.DisableCoordinates, config.ReconnectInterval = true, maxJoinWait
 	config.BroadcastTimeout = 200 * time.Millisecond
+	// Until its old address is given up for dead, a restarted node conflicts with itself.
+	config.EnableNameConflictResolution, config.MemberlistConfig.PushPullInterval = false, maxJoinWait
 	members := config.MemberlistConfig
 	members.LogOutput, members.SecretKey = io.Discard, keys.Gossip
 	members.BindPort, members.AdvertisePort = bind.Port, bind.Port
