@@ -82,7 +82,7 @@ func (n *Node) belong() {
 	for n.who().Cluster == 0 {
 		if err := n.findCluster(); err != nil {
 			n.setTrouble(err)
-			if !n.sleep(stewardInterval) {
+			if !n.sleep(formingRetry) {
 				return
 			}
 		}

@@ -107,6 +107,7 @@ func (c *catalog) follow() {
 		if rearranged {
 			c.layout.Store(c.readLayout())
 			n.changed.ring()
+			n.toGovern.ring()
 		}
 		c.mu.Lock()
 		c.followed = index

@@ -16,7 +16,7 @@ var errOvertaken = errors.New("the record has changed meanwhile")
 // govern writes to the catalog what the leaders on this node have decided or achieved.
 func (n *Node) govern() {
 	deadSince := map[uint32]time.Time{}
-	for n.sleep(stewardInterval / 2) {
+	for pause(n.ctx, beatInterval, n.toGovern) {
 		if n.stopping.Load() {
 			continue
 		}
@@ -56,7 +56,7 @@ func (n *Node) applyChange(c *change) error {
 func (n *Node) reportProgress(h *host) {
 	l := n.catalog.layout.Load()
 	before, catalog := l.shards[h.id], n.host(catalogGroup)
-	if before == nil || catalog == nil {
+	if before == nil || catalog == nil || before.Ready && before.Owned && len(before.Leaving) == 0 {
 		return
 	}
 	after, state := before.clone(), h.group.State()

@@ -35,6 +35,8 @@ type host struct {
 
 	// The host's goroutine's own.
 	notBefore, handedAt time.Time
+	voters, learners    []uint64 // that the group was last told to have
+	seen                replica.State
 
 	weighedAt time.Time // govern's own
 }
@@ -107,14 +109,18 @@ func (h *host) tend() {
 	// Closing the replica fails the shard, which frees whatever waits for it.
 	closed := make(chan struct{})
 	context.AfterFunc(h.ctx, func() { h.group.Close(); close(closed) })
-	for pause(h.ctx, stewardInterval, h.changed) {
-		h.look()
+	// The steward rings with every beat, which bounds the wait for what no signal announces.
+	for wait := time.Duration(0); pause(h.ctx, wait, h.changed); {
+		if wait = time.Hour; h.look() {
+			wait = h.node.options.Tick
+		}
 	}
 	<-closed
 	h.endRun()
 }
 
-func (h *host) look() {
+// look reports whether something is under way that it should look at again soon.
+func (h *host) look() (soon bool) {
 	n, l := h.node, h.node.catalog.layout.Load()
 	if run := h.run.Load(); run != nil && run.shard.Err() != nil {
 		if err := run.shard.Err(); !errors.Is(err, replica.ErrDeposed) && h.ctx.Err() == nil && n.options.Disk.Space(0).Err() == nil {
@@ -128,12 +134,19 @@ func (h *host) look() {
 	if !leading || h.id != catalogGroup && record == nil {
 		h.handedOver.Store(n.stopping.Load() && h.run.Load() == nil)
 		h.handedAt = time.Time{}
-		return
+		return false
 	}
 	voters, learners := h.wantedMembers(l, state)
-	h.group.Want(voters, learners)
+	if !slices.Equal(voters, h.voters) || !slices.Equal(learners, h.learners) {
+		h.voters, h.learners = voters, learners
+		h.group.Want(voters, learners)
+	}
+	if state.Term != h.seen.Term || !slices.Equal(state.Voters, h.seen.Voters) || len(state.Learners) != len(h.seen.Learners) || h.run.Load() == nil {
+		h.seen = *state
+		n.toGovern.ring()
+	}
 	if !state.CanLead || h.handOver(record, voters) {
-		return
+		return true
 	}
 	if h.run.Load() == nil && !time.Now().Before(h.notBefore) && (record == nil || record.Ready && n.Leased()) {
 		h.startRun()
@@ -141,6 +154,7 @@ func (h *host) look() {
 	if run := h.run.Load(); run != nil && run.engine != nil {
 		h.tendEngine(run, l, record)
 	}
+	return h.run.Load() == nil || record != nil && record.Host != n.id && n.heardLately(record.Host)
 }
 
 func (h *host) wantedMembers(l *layout, state *replica.State) (voters, learners []uint64) {
@@ -201,6 +215,7 @@ func (h *host) startRun() {
 		r.engine, r.keeper = nil, nil
 	}
 	h.run.Store(r)
+	n.toGovern.ring()
 	if r.engine != nil {
 		r.engine.CatalogReplaced() // for what changed before the catalog knew of this engine
 		n.sendBeats()

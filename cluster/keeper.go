@@ -148,8 +148,10 @@ func (n *Node) renewLease() bool {
 		return false
 	}
 	current, _ := n.catalog.awaitBriefly(grant.Index)
-	if current {
-		n.leaseUntil.Store(int64(askedAt + leaseTime*n.options.Tick/replica.Tick))
+	if lapsed := !n.Leased(); current {
+		if n.leaseUntil.Store(int64(askedAt + leaseTime*n.options.Tick/replica.Tick)); lapsed {
+			n.changed.ring()
+		}
 	}
 	return current
 }

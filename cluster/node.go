@@ -92,12 +92,13 @@ type Node struct {
 	// leaseUntil is how long this node may route by its copy of the catalog, as a time since epoch.
 	leaseUntil atomic.Int64
 
-	ctx     context.Context
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	close   func()
-	self    chan []byte // messages to this node itself
-	changed signal      // wakes the steward
+	ctx      context.Context
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
+	close    func()
+	self     chan []byte // messages to this node itself
+	changed  signal      // wakes the steward
+	toGovern signal
 
 	catalog catalog
 	calls   calls
@@ -115,9 +116,8 @@ type Node struct {
 const (
 	defaultMaxLogBytes  = 256 << 20
 	defaultReplaceAfter = 10 * time.Minute
-	// stewardInterval bounds how long anything waits that no signal announces.
-	stewardInterval = 100 * time.Millisecond
-	handOverWait    = 3 * time.Second
+	formingRetry        = 100 * time.Millisecond
+	handOverWait        = 3 * time.Second
 )
 
 // Start returns at once; the node serves when it has found its cluster.
@@ -126,7 +126,7 @@ func Start(o Options) (*Node, error) {
 	o.ReplaceAfter = cmp.Or(o.ReplaceAfter, defaultReplaceAfter)
 	n := &Node{
 		options: o, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), epoch: time.Now(),
-		started: make(chan struct{}), self: make(chan []byte, 4096), changed: newSignal(),
+		started: make(chan struct{}), self: make(chan []byte, 4096), changed: newSignal(), toGovern: newSignal(),
 		hosts: map[uint64]*host{}, beats: map[uint32]beat{}, leaders: map[uint64]leader{},
 	}
 	n.catalog.init(n)

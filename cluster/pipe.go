@@ -97,14 +97,14 @@ func (p *pipe) pump() {
 	n := p.host.node
 	var attached *connection
 	var session *engine.Session
-	checks := time.NewTicker(resendCheck)
-	defer checks.Stop()
+	var resend <-chan time.Time
 	for {
 		select {
 		case <-p.run.shard.Failed():
 			return
 		case <-p.signal:
-		case <-checks.C:
+		case <-resend:
+			resend = nil
 		}
 		p.mu.Lock()
 		c := p.current
@@ -131,6 +131,8 @@ func (p *pipe) pump() {
 		p.mu.Unlock()
 		if backlog > maxLinkBytes {
 			p.run.shard.Fail(errLinkFull)
+		} else if backlog > 0 && resend == nil {
+			resend = time.After(resendCheck)
 		}
 	}
 }

@@ -26,9 +26,9 @@ var (
 // not Go's scheduler or Raft's election timeouts, so repeat a failing one with
 // -sim.first=SEED -sim.seeds=1 -count=20.
 func TestSimulation(t *testing.T) {
+	t.Parallel()
 	for seed := *simFirst; seed < *simFirst+*simSeeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
 			synctest.Test(t, func(t *testing.T) { simulate(t, uint64(seed)) })
 		})
 	}
@@ -195,7 +195,7 @@ func (s *simulation) produce(c *client, goOn func() bool) error {
 			return err
 		}
 		s.confirm(to.Name, batch)
-		s.pause(400)
+		s.pause(600)
 	}
 	return nil
 }

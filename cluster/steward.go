@@ -13,8 +13,8 @@ import (
 func (n *Node) steward() {
 	var lastBeat time.Time
 	var known *layout
-	var marked bool
-	for ok := true; ok; ok = pause(n.ctx, stewardInterval, n.changed) {
+	var marked, wasLeased bool
+	for ok := true; ok; ok = pause(n.ctx, beatInterval, n.changed) {
 		if n.who().Cluster == 0 {
 			continue
 		}
@@ -39,8 +39,8 @@ func (n *Node) steward() {
 		if replicated && !marked && n.options.Replicated != nil {
 			marked = n.options.Replicated() == nil
 		}
-		if time.Since(lastBeat) >= beatInterval {
-			lastBeat = time.Now()
+		if leased := n.Leased(); time.Since(lastBeat) >= beatInterval*9/10 || leased != wasLeased {
+			lastBeat, wasLeased = time.Now(), leased
 			n.sendBeats()
 			n.backups.expire()
 		}

@@ -247,10 +247,12 @@ func (g *Group) tick() {
 		}
 		g.converge()
 	}
-	g.publish(true)
+	if state := g.State(); g.ticks%heartbeatTicks == 0 && g.leading() || state.Leader == g.options.Member && !state.CanLead {
+		g.publish(true)
+	}
 }
 
-func (g *Group) leading() bool { return g.raft.BasicStatus().RaftState == raft.StateLeader }
+func (g *Group) leading() bool { return g.State().Leader == g.options.Member }
 
 func (g *Group) renewLease() {
 	g.raft.ReadIndex(binary.BigEndian.AppendUint64(nil, uint64(time.Since(g.epoch))))
@@ -274,11 +276,12 @@ func (g *Group) handleReady() {
 			g.propose(false)
 		}
 		if !g.raft.HasReady() {
-			g.publish(false)
 			return
 		}
 		ready := g.raft.Ready()
-		g.publish(false) // a lost term must end the shard before another leader's entries are applied
+		if ready.SoftState != nil || ready.HardState != nil {
+			g.publish(false) // a lost term must end the shard before another leader's entries are applied
+		}
 		for _, read := range ready.ReadStates {
 			g.extendLease(time.Duration(binary.BigEndian.Uint64(read.RequestCtx)))
 		}
@@ -289,6 +292,7 @@ func (g *Group) handleReady() {
 			case pb.MsgStorageApply:
 				g.apply(m.Entries)
 				g.deliver(m.Responses)
+				g.publish(false)
 			case pb.MsgSnap:
 				g.sendSnapshot(m)
 			default:
@@ -338,6 +342,7 @@ func (g *Group) store(m *pb.Message) {
 	ticket := l.space.Commit(b)
 	if switched {
 		g.snapshotInstalled()
+		g.publish(false)
 	}
 	if len(m.Responses) > 0 {
 		g.writes = append(g.writes, write{ticket, m.Responses})

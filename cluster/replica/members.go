@@ -35,6 +35,10 @@ func (g *Group) converge() {
 	if len(want.voters) == 0 || !g.State().CanLead || want.changing && g.ticks-want.changedAt < electionTicks {
 		return
 	}
+	if len(have.voters) == len(want.voters) && len(have.learners)+len(want.learners) == 0 &&
+		!slices.ContainsFunc(want.voters, func(member uint64) bool { return !slices.Contains(have.voters, member) }) {
+		return
+	}
 	for _, member := range slices.Concat(want.voters, want.learners) {
 		if !slices.Contains(have.voters, member) && !slices.Contains(have.learners, member) {
 			g.change(pb.ConfChangeAddLearnerNode, member)
