@@ -54,6 +54,11 @@ func TestAStartThatCannotWorkGetsOneLine(t *testing.T) {
 
 func TestAFailedDiskEndsTheProcess(t *testing.T) {
 	t.Parallel()
+	failDisk(t, 110<<10)
+	failDisk(t, 2<<20) // more writes follow the one that fails, and Pebble changes logs
+}
+
+func failDisk(t *testing.T, messageBytes int) {
 	s, address := newShell(t), broker.FreeAddress(t)
 	serve := s.command("serve", "--listen", address, "--http", "off", "--json")
 	// Writes fail once a file passes the shell's limit, which counts blocks of 512 bytes or more.
@@ -64,7 +69,7 @@ func TestAFailedDiskEndsTheProcess(t *testing.T) {
 	ok(t, serve.Start())
 	must(output.ReadString('\n'))
 
-	if _, _, code := s.piping(strings.Repeat("x", 110<<10)).run("send", "--url", address, "q"); code == 0 {
+	if _, _, code := s.piping(strings.Repeat("x", messageBytes)).run("send", "--url", address, "q"); code == 0 {
 		t.Error("a message that could not be written was confirmed")
 	}
 	if _ = serve.Wait(); serve.ProcessState.ExitCode() != 1 || !strings.Contains(log.String(), "waggle: the store has failed") {

@@ -192,6 +192,9 @@ func (db *DB) pebbleOptions() *pebble.Options {
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { db.foundDamage(info.Details) },
 		},
 	}
+	if options.FS == vfs.Default {
+		options.FS = logFS{options.FS, db}
+	}
 	options.TargetFileSizes[0] = 16 << 20
 	for level := 1; level < len(options.TargetFileSizes); level++ {
 		options.TargetFileSizes[level] = 32 << 20

@@ -2,7 +2,6 @@ package pebbledb
 
 import (
 	"errors"
-	"os"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sys/unix"
@@ -11,7 +10,7 @@ import (
 // setDirect reports whether the file's writes now bypass the page cache.
 func setDirect(file vfs.File, direct bool) bool {
 	flags, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
-	if err != nil || os.Getenv("NODIRECT") != "" {
+	if err != nil {
 		return false
 	}
 	if flags &^= unix.O_DIRECT; direct {

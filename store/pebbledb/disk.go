@@ -28,7 +28,9 @@ type Stats struct {
 func (db *DB) Stats() Stats {
 	stats := Stats{FreeBytes: -1, Syncs: db.syncs.Load()}
 	_ = db.read(func() error {
-		stats.DiskBytes = int64(db.pebble.Metrics().DiskSpaceUsage())
+		metrics := db.pebble.Metrics()
+		// Pebble knows the size of a log file only once it has closed it.
+		stats.DiskBytes = int64(metrics.DiskSpaceUsage() + metrics.WAL.Size - min(metrics.WAL.Size, metrics.WAL.PhysicalSize))
 		return nil
 	})
 	if usage, err := db.options.FS.GetDiskUsage(db.options.Dir); err == nil {
