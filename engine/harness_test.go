@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,6 +17,7 @@ type rig struct {
 	*Engine
 	disk    *storetest.Disk
 	options Options
+	reads   atomic.Int64
 }
 
 var errPowerCut = errors.New("power cut")
@@ -34,7 +36,7 @@ func newRig(t *testing.T, options Options) *rig {
 
 func (r *rig) start() {
 	go r.disk.KeepSyncing(func() time.Duration { return 0 })
-	r.options.Shard = r.disk.Space(7)
+	r.options.Shard = countedShard{r.disk.Space(7), &r.reads}
 	r.Engine = must(Open(r.options))
 }
 

@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/wagglemq/waggle/protocol/message"
+	"github.com/wagglemq/waggle/store"
+	"github.com/wagglemq/waggle/store/storetest"
+)
+
+// countedShard counts the records that are read from a shard.
+type countedShard struct {
+	store.Shard
+	reads *atomic.Int64
+}
+
+func (s countedShard) Get(key []byte) ([]byte, error) {
+	s.reads.Add(1)
+	return s.Shard.Get(key)
+}
+
+func (s countedShard) Scan(from, to []byte, visit func(key, value []byte) bool) error {
+	return s.Shard.Scan(from, to, func(key, value []byte) bool {
+		s.reads.Add(1)
+		return visit(key, value)
+	})
+}
+
+func TestReplyIsFoundBehindUnclaimedRepliesWithoutReadingThem(t *testing.T) {
+	scenario(t, Options{MemoryBytes: 8 << 20}, func(r *rig) {
+		const unclaimed = 100_000
+		reply := func(id string) *message.Message {
+			return letter(id, func(b *message.Builder) { b.SetCorrelationID([]byte(id)) })
+		}
+		c := r.connect()
+		target := must(c.Target(work))
+		for n := range unclaimed {
+			if c.Send(target, reply(fmt.Sprint("old-", n)), nil); n%256 == 255 {
+				c.Flush()
+			}
+		}
+		r.succeed(c)
+		r.restart(false)
+
+		c = r.connect()
+		claim := func(id string) (reads int64) {
+			before := r.reads.Load()
+			consumer := must(c.Consume(ConsumerOptions{Address: work, Selector: "JMSCorrelationID = '" + id + "'"}))
+			r.settleAll(Accept, r.expect(consumer, id)...)
+			consumer.Close(Release)
+			return r.reads.Load() - before
+		}
+		if reads := claim("old-99999"); reads < unclaimed/maxSegmentMessages {
+			r.Fatalf("the first search took %d reads, so the backlog was not on disk", reads)
+		}
+		for _, id := range []string{"new-1", "old-7", "new-2", "old-50000"} {
+			if strings.HasPrefix(id, "new") {
+				r.post(c, work, reply(id))
+			}
+			q, _ := r.lookup(work)
+			r.with(q, func(s *step) { q.trim(s, 0) }) // so that whatever is looked at counts
+			if reads := claim(id); reads > 4 {
+				r.Errorf("finding %s took %d reads", id, reads)
+			}
+		}
+	})
+}
+
+// loop is a producer and a consumer of 1 KiB messages on one connection, in real time.
+type loop struct {
+	conn       *Conn
+	target     *Target
+	consumer   *Consumer
+	message    *message.Message
+	woken      chan struct{}
+	pending    []*Consumer
+	deliveries []Delivery
+}
+
+const loopBatch = 250
+
+func newLoop(tb testing.TB, durable bool) *loop {
+	disk := storetest.NewDisk()
+	go disk.KeepSyncing(func() time.Duration { return 0 })
+	e := must(Open(Options{Shard: disk.Space(7)}))
+	tb.Cleanup(func() {
+		if err := e.Close(); err != nil {
+			tb.Error(err)
+		}
+		disk.Fail(errPowerCut)
+	})
+	l := &loop{woken: make(chan struct{}, 1), message: letter(strings.Repeat("x", 1024), func(b *message.Builder) { b.Durable = durable })}
+	l.conn = must(e.Connect(ConnOptions{Wake: func() {
+		select {
+		case l.woken <- struct{}{}:
+		default:
+		}
+	}}))
+	l.target, l.consumer = must(l.conn.Target(work)), consume(l.conn, work)
+	return l
+}
+
+// round sends a batch, in tx if there is one, and acknowledges it once it is confirmed and delivered.
+func (l *loop) round(tx *Tx) {
+	l.consumer.Allow(loopBatch, false)
+	var last Op
+	for range loopBatch {
+		last = l.conn.Send(l.target, l.message, tx)
+	}
+	if tx != nil {
+		last = tx.Commit()
+	}
+	l.conn.Flush()
+	for l.deliveries = l.deliveries[:0]; ; <-l.woken {
+		l.pending = l.conn.Pending(l.pending[:0])
+		l.deliveries, _, _ = l.consumer.Take(l.deliveries)
+		if done, _ := l.conn.Progress(nil); done >= last && len(l.deliveries) == loopBatch {
+			break
+		}
+	}
+	for n := range l.deliveries {
+		l.conn.Settle(l.deliveries[n].Ref, Accept)
+	}
+	l.conn.Flush()
+}
+
+func TestMessagesShareTheirAllocations(t *testing.T) {
+	for _, durable := range []bool{false, true} {
+		l := newLoop(t, durable)
+		// One allocation for each message would be four times this.
+		if allocations := testing.AllocsPerRun(50, func() { l.round(nil) }); allocations > loopBatch/4 {
+			t.Errorf("durable %v: %.0f allocations for %d messages", durable, allocations, loopBatch)
+		}
+	}
+}
+
+func benchmarkLoop(b *testing.B, durable, transacted bool) {
+	l := newLoop(b, durable)
+	b.ReportAllocs()
+	for b.Loop() {
+		var tx *Tx
+		if transacted {
+			tx = must(l.conn.Begin())
+		}
+		l.round(tx)
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*loopBatch), "ns/message")
+}
+
+func BenchmarkDispatch(b *testing.B)          { benchmarkLoop(b, false, false) }
+func BenchmarkCommit(b *testing.B)            { benchmarkLoop(b, true, false) }
+func BenchmarkCommitTransaction(b *testing.B) { benchmarkLoop(b, true, true) }
