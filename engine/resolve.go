@@ -36,17 +36,21 @@ const maxCachedTargets = 4096
 func (c *Conn) Target(a Address) (*Target, error) {
 	t := c.targets[a]
 	if t == nil {
-		t = &Target{conn: c, address: c.engine.resolveKind(a)}
+		// The spellings of a destination share one Target, which keeps their sends in order.
+		resolved := c.engine.resolveKind(a)
+		if t = c.targets[resolved]; t == nil {
+			t = &Target{conn: c, address: resolved}
+		}
 	}
 	if err := c.engine.refresh(t); err != nil {
 		return nil, err
 	}
 	if c.targets[a] == nil {
-		if c.targets == nil || len(c.targets) == maxCachedTargets {
+		if c.targets == nil || len(c.targets) >= maxCachedTargets {
 			c.Flush() // a second Target for one address must not overtake the first
 			c.targets = map[Address]*Target{}
 		}
-		c.targets[a] = t
+		c.targets[a], c.targets[t.address] = t, t
 	}
 	return t, nil
 }
