@@ -100,6 +100,9 @@ func (e *Engine) refresh(t *Target) error {
 	q, topic, err := e.destination(t.conn, a)
 	if err != nil {
 		return err
+	} else if to := t.address; to.Member != "" && (to.Temporary() || !q.filter.pattern.Match(to.Name)) {
+		// The right was asked about the topic, which says nothing of other topics' subscriptions.
+		return Errorf(NotFound, "topic %s has no subscription %s; name the topic that it subscribes to", to.Name, to.Member)
 	}
 	t.queue, t.topic, t.generation = q, topic, generation
 	current := e.settings.Load()

@@ -166,6 +166,9 @@ func (c *Conn) queueFor(consumer *Consumer, o ConsumerOptions) (*queue, error) {
 
 func (c *Conn) subscriptionFor(consumer *Consumer, o ConsumerOptions) (*queue, error) {
 	e, a, sub := c.engine, o.Address, o.Subscription
+	if a.Temporary() && sub.Durable {
+		return nil, Errorf(Invalid, "a temporary topic ends with its connection, so it takes no durable subscription; use a named topic")
+	}
 	wild := pattern.Wild(a.Name)
 	if !wild {
 		if _, _, err := e.destination(c, Address{Kind: Topic, Name: a.Name}); err != nil {
@@ -178,8 +181,17 @@ func (c *Conn) subscriptionFor(consumer *Consumer, o ConsumerOptions) (*queue, e
 	if a.Member != "" {
 		// As on a queue, the selector stays with the consumer.
 		sub = Subscription{Name: a.Member, Durable: true, Shared: true, Global: true}
-		if known := e.entry(Address{Kind: Queue, Name: subscriptionQueueName(sub, "")}).Binding; known != nil && known.Topic == a.Name {
+		switch known := e.entry(Address{Kind: Queue, Name: subscriptionQueueName(sub, "")}).Binding; {
+		case known != nil && known.Topic == a.Name:
 			b = known
+		case known != nil:
+			// Replacing it, as JMS does for a changed subscription, would drop another topic's messages.
+			return nil, Errorf(InUse, "%s is a subscription of another topic; use another name after ::", a.Member)
+		case !consumer.keepsGroups():
+			// Making a subscription takes more than the right to look.
+			if err := c.require(MayConsume, Address{Kind: Topic, Name: a.Name}); err != nil {
+				return nil, err
+			}
 		}
 	} else if compiled, _ := selector.Compile(o.Selector, c.stringHeaders); compiled != nil {
 		b.Selector, b.Convert, consumer.selector = o.Selector, c.stringHeaders, nil

@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	"github.com/wagglemq/waggle/engine/selector"
+)
+
+var news = topicNamed("news")
+
+func TestNoLocalLeavesOutItsOwnPublisher(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		durable := ConsumerOptions{Address: news, NoLocal: true, Subscription: Subscription{Name: "mine", Durable: true}}
+		c, stranger := r.connect(), must(r.Connect(ConnOptions{ClientID: "stranger"}))
+		private := must(c.Consume(ConsumerOptions{Address: news, NoLocal: true}))
+		must(c.Consume(durable))
+		r.post(c, news, letter("own"))
+		r.post(stranger, news, letter("foreign"))
+		r.expect(private, "foreign")
+
+		r.restart(true) // a durable one knows its client id on any later connection
+		c = r.connect()
+		r.post(c, news, letter("own"))
+		r.expect(must(c.Consume(durable)), "foreign")
+	})
+}
+
+func TestTemporaryDestinationBelongsToItsConnection(t *testing.T) {
+	for _, kind := range []Kind{Queue, Topic} {
+		scenario(t, Options{}, func(r *rig) {
+			owner, stranger := r.connect(), r.connect()
+			temporary := must(owner.CreateTemporary(kind))
+			consumer, eavesdropper := consume(owner, temporary), consume(stranger, topicNamed("#"))
+			r.expectCode(errorOf(stranger.Consume(ConsumerOptions{Address: temporary})), Unauthorized)
+			r.expectCode(stranger.DeleteTemporary(temporary), NotFound)
+
+			r.pass(time.Hour)
+			target := must(stranger.Target(temporary))
+			r.post(stranger, temporary, letters("1 2")...)
+			r.compareTexts(r.receive(consumer, 1), "1")
+			r.expect(eavesdropper, "")
+
+			owner.Close()
+			stranger.Send(target, letter("late"), nil)
+			r.expectCode(r.finish(stranger), NotFound)
+			r.expectCode(errorOf(stranger.Consume(ConsumerOptions{Address: temporary})), NotFound)
+		})
+	}
+}
+
+func TestTemporaryTopicTakesNoDurableSubscription(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		c := r.connect()
+		options := ConsumerOptions{Address: must(c.CreateTemporary(Topic)), Subscription: Subscription{Name: "s", Durable: true}}
+		r.expectCode(errorOf(c.Consume(options)), Invalid)
+	})
+}
+
+func TestOnlyAnEmptyUnusedAutoCreatedQueueGoes(t *testing.T) {
+	scenario(t, withPolicy(func(p *Policy) { p.AutoDeleteAfter = time.Minute }), func(r *rig) {
+		c := r.connect()
+		target := must(c.Target(queueNamed("idle")))
+		r.post(c, queueNamed("full"), letter("m"))
+		r.post(c, queueNamed("scheduled"), letter("m", after(time.Hour)))
+		consume(c, queueNamed("consumed"))
+		must(r.Declare(r.Context(), queueNamed("declared"), false))
+
+		r.pass(59 * time.Second)
+		if !r.exists(queueNamed("idle")) {
+			r.Fatal("the idle queue went early")
+		}
+		r.pass(2 * time.Second)
+		for _, name := range []string{"idle", "full", "scheduled", "consumed", "declared"} {
+			if exists := r.exists(queueNamed(name)); exists != (name != "idle") {
+				r.Errorf("queue %s exists: %v", name, exists)
+			}
+		}
+		c.Send(target, letter("back"), nil) // a producer's link outlives the queue
+		r.succeed(c)
+		r.restart(true)
+		r.expect(consume(r.connect(), queueNamed("idle")), "back")
+	})
+}
+
+func TestDivertsCopyAndRedirectAtomically(t *testing.T) {
+	audit, urgent := queueNamed("audit"), queueNamed("urgent")
+	options := withPolicy(func(p *Policy) { p.MaxDepth = 3 })
+	options.Settings.Diverts = []Divert{
+		{From: queueNamed("orders.*"), To: []Address{audit}},
+		{From: queueNamed("orders.eu"), To: []Address{urgent}, Selector: must(selector.Compile("rush", false)), Redirect: true},
+	}
+	scenario(t, options, func(r *rig) {
+		c, orders := r.connect(), queueNamed("orders.eu")
+		r.post(c, orders, letter("1"), letter("2", property("rush", true)), letter("3"))
+		c.Send(must(c.Target(orders)), letter("4"), nil)
+		r.expectCode(r.finish(c), LimitExceeded) // the copy does not fit, so neither goes in
+		r.restart(true)
+
+		c = r.connect()
+		r.settleAll(Accept, r.expect(consume(c, orders), "1 3")...)
+		r.settleAll(Accept, r.expect(consume(c, urgent), "2")...)
+		r.pass(time.Minute)
+		r.settleAll(Accept, r.expect(consume(c, audit), "1 2 3")...)
+		if left := r.countKeys(keyBlob, keyOwner, keyRun); left != 0 {
+			r.Errorf("%d records are left of the shared messages", left)
+		}
+	})
+}
+
+func member(topic, name string) Address { return Address{Kind: Topic, Name: topic, Member: name} }
+
+// The rights are asked about the topic, so it must be the subscription's own.
+func TestMemberIsReachedOnlyThroughItsOwnTopic(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		c := r.connect()
+		consume(c, member("news", "audit")).Close(Release)
+		r.post(c, news, letter("published"))
+		r.post(c, member("news", "audit"), letter("direct"))
+
+		r.expectCode(errorOf(c.Target(member("sport", "audit"))), NotFound)
+		r.expectCode(errorOf(c.Target(member(tempTopicPrefix+"any", "audit"))), NotFound)
+		for _, browse := range []bool{false, true} {
+			r.expectCode(errorOf(c.Consume(ConsumerOptions{Address: member("sport", "audit"), Browse: browse})), InUse)
+		}
+		r.expect(must(c.Consume(ConsumerOptions{Address: Address{Name: "news", Member: "audit"}, Browse: true})), "published direct")
+		r.expect(consume(c, member("news", "audit")), "published direct")
+	})
+}
