@@ -23,7 +23,10 @@ type item struct {
 }
 
 // alone reports a message that needs a run to itself.
-func (it *item) alone() bool { return it.tail.blob != 0 || it.lastValue != digest{} }
+// One that expires before it is due takes its whole run off the schedule.
+func (it *item) alone() bool {
+	return it.tail.blob != 0 || it.lastValue != digest{} || it.expires != 0 && it.expires < it.deliverAt
+}
 
 // draft is items that can share a segment.
 type draft struct {
@@ -156,7 +159,7 @@ func elementOf[T any](values []T, i int) (value T) {
 func (p *parcel) absorb(later *parcel) bool {
 	if p.body == nil || p.to.address != later.to.address || p.to.direct != later.to.direct || p.lane != later.lane ||
 		p.durable != later.durable || p.deliverAt != later.deliverAt || p.tail.blob != 0 || later.tail.blob != 0 ||
-		p.lastValue != (digest{}) || later.lastValue != (digest{}) ||
+		p.lastValue != (digest{}) || later.lastValue != (digest{}) || min(p.expiry, later.expiry) < p.deliverAt ||
 		p.count+later.count > maxSegmentMessages || len(p.body.data)+len(later.body.data) > maxSegmentBytes {
 		return false
 	}

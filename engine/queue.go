@@ -123,6 +123,7 @@ type active struct {
 	groups     map[uint64]*group
 	lastValues map[digest]position
 	backoffs   backoffHeap
+	retrying   int // of those that back off, the ones that failed and are not merely early
 
 	sweepAt    int64
 	expiryFrom indexKey // where paged-out runs begin in the expiry index
@@ -297,6 +298,12 @@ func (q *queue) setState(r *run, i int, state slotState) {
 	}
 	if state == slotReady {
 		r.ready++
+	}
+	if slot.tries > 0 && slot.state == slotBackingOff {
+		q.retrying--
+	}
+	if slot.tries > 0 && state == slotBackingOff {
+		q.retrying++
 	}
 	slot.state = state
 }

@@ -131,7 +131,9 @@ func (q *queue) preview(c *Consumer) error {
 			c.schedule.previews = previews
 		}
 	}, func(s *step, r *run) {
-		r.early = true
+		if r.early = true; r.hasLastValue() {
+			r.extra.lastValue = digest{} // it must not replace the current value before its time
+		}
 		q.enqueue(s, r)
 	})
 }
