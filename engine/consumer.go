@@ -55,6 +55,7 @@ type Consumer struct {
 
 	// These are the latest dispatch's.
 	served  bool
+	standby bool
 	finding finding
 	place   int
 }

@@ -35,6 +35,7 @@ func (d *dispatcher) run() {
 	q.reach = 0
 	for _, c := range q.consumers {
 		c.finding = nothing
+		c.standBy(sole != nil && sole != c)
 		if c.served = !inDoubt && q.serves(c, sole, policy); c.served && c.keepsGroups() {
 			q.reach += c.reach()
 		} else if inDoubt || q.frozen() {

@@ -111,11 +111,13 @@ func (cur *cursor) rewind(seq uint64) {
 // rewind makes the scans look again from seq, because what they may take has changed.
 func (q *queue) rewind(seq uint64) {
 	for _, sc := range q.scans {
-		for i := range sc.cursors {
-			if !sc.onward {
-				sc.cursors[i].rewind(seq)
-			}
-		}
+		sc.rewind(seq)
+	}
+}
+
+func (sc *scan) rewind(seq uint64) {
+	for i := 0; i < laneCount && !sc.onward; i++ {
+		sc.cursors[i].rewind(seq)
 	}
 }
 

@@ -107,6 +107,7 @@ func (q *queue) settleOwn(s *step, c *Consumer, r *run, i int, outcome Outcome) 
 		return
 	case FailHere:
 		c.refuse(r.first + uint64(i))
+		q.bequeathGroup(r, i)
 	}
 	slot.addTry()
 	s.touch(r)
