@@ -40,7 +40,7 @@ type duplicateCheck struct {
 
 func windowKey(a Address, number uint64) []byte {
 	high, low := digestOf([]byte(a.String())).halves()
-	return makeKey(keyWindow, high, low, number)
+	return makeKey(kindFor(keyWindow, !a.Temporary()), high, low, number)
 }
 
 func (r *router) checkDuplicates(to *Target, skip mask) *duplicateCheck {
@@ -76,14 +76,12 @@ func (e *Engine) lockWindows(checks []*duplicateCheck) (windows []*window, err e
 			return nil, err
 		}
 	}
-	for _, w := range windows {
+	for n, w := range windows {
+		// Stop at once: the window that replaced it may be listed on both sides.
 		if w.mu.Lock(); w.dropped {
-			err = errReroute
+			unlockWindows(windows[:n+1])
+			return nil, errReroute
 		}
-	}
-	if err != nil {
-		unlockWindows(windows)
-		return nil, err
 	}
 	type sighting struct {
 		window *window

@@ -177,7 +177,7 @@ func (e *Engine) forgetIdle(now int64) {
 		}
 	}
 	for _, w := range e.windows {
-		e.dropWindow(w, func() bool { return w.loaded && now-w.lastUsed > windowIdleMillis })
+		e.dropWindow(w, func() bool { return w.loaded && now-w.lastUsed > windowIdleMillis && !w.address.Temporary() })
 	}
 }
 

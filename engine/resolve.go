@@ -267,4 +267,7 @@ func (e *Engine) dropSlice(a Address) {
 	} else if q := e.queues[a.Name]; q != nil && q.def.Volatile {
 		e.deleteQueue(q, nil)
 	}
+	if e.windows[a] != nil { // a temporary one's stays in memory, so that this finds it
+		e.clearWindow(a)
+	}
 }

@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"testing"
+	"time"
+)
+
+func TestLastValueReplacesOnlyWhatNobodyHolds(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		c := r.connect()
+		consumer := consume(c, work)
+		r.post(c, work, letter("a1", valueOf("a")), letter("b1", valueOf("b")), letter("plain"), letter("a2", valueOf("a")))
+		held := r.expect(consumer, "b1 plain a2")
+		r.post(c, work, letter("b2", valueOf("b")))
+		r.settleAll(Release, held...)
+		r.expect(consumer, "plain a2 b2")
+	})
+}
+
+func TestLastValuesSurviveACrash(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		c := r.connect()
+		r.post(c, work, letter("a1", valueOf("a")), letter("b1", valueOf("b")))
+		r.receive(consume(c, work), 1)
+		r.post(c, work, letter("a2", valueOf("a")))
+		r.restart(true)
+
+		c = r.connect()
+		r.post(c, work, letter("b2", valueOf("b")))
+		r.settleAll(Accept, r.expect(consume(c, work), "a2 b2")...)
+		if left := r.countKeys(keyLastValue, keyRun, keyBlob); left != 0 {
+			r.Errorf("%d records are left of an empty queue", left)
+		}
+	})
+}
+
+func TestDuplicateWindowSlidesAndSurvivesACrash(t *testing.T) {
+	scenario(t, withPolicy(func(p *Policy) { p.DuplicateWindow = 2 }), func(r *rig) {
+		send := func(c *Conn, ids ...string) {
+			for _, id := range ids {
+				c.Send(must(c.Target(work)), letter(id, identified(id)), nil)
+			}
+			r.succeed(c)
+		}
+		c := r.connect()
+		send(c, "a", "b", "a", "c")
+		r.settleAll(Accept, r.expect(consume(c, work), "a b c")...)
+		r.restart(true)
+		r.pass(time.Hour) // the queue goes, and its window stays
+
+		c = r.connect()
+		send(c, "b", "c")
+		send(c, "a")
+		r.expect(consume(c, work), "a")
+		if stored := r.countKeys(keyWindow); stored != 2 {
+			r.Errorf("%d ids are stored, want 2", stored)
+		}
+	})
+}
+
+func TestRolledBackSendIsNoDuplicate(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		c := r.connect()
+		tx := must(c.Begin())
+		c.Send(must(c.Target(work)), letter("first", identified("a")), tx)
+		tx.Rollback()
+		r.post(c, work, letter("second", identified("a")), letter("third", identified("a")))
+		r.expect(consume(c, work), "second")
+	})
+}
+
+func TestDuplicateIDsEndWithATemporaryDestination(t *testing.T) {
+	for _, kind := range []Kind{Queue, Topic} {
+		scenario(t, Options{}, func(r *rig) {
+			for _, end := range []func(*Conn){(*Conn).Close, func(*Conn) { r.restart(true) }} {
+				c := r.connect()
+				temporary := must(c.CreateTemporary(kind))
+				consumer := consume(c, temporary)
+				r.post(c, temporary, letters("1 2", identified("a"))...)
+				r.expect(consumer, "1")
+				r.pass(time.Hour)
+				end(c)
+				if left := r.countKeys(keyWindow, kindFor(keyWindow, false)); left != 0 {
+					r.Errorf("a temporary %s left %d ids in the store", kind, left)
+				}
+			}
+		})
+	}
+}
+
+// A window may be dropped and made anew while one commit is routed.
+func TestCommitThatSawTwoWindowsOfOneQueueIsRoutedAgain(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		dropped, fresh := &window{address: work, loaded: true, dropped: true}, &window{address: work, loaded: true}
+		if _, err := r.lockWindows([]*duplicateCheck{{window: fresh}, {window: dropped}, {window: fresh}}); err != errReroute { //nolint:errorlint // a sentinel
+			r.Fatalf("got %v, want to be routed again", err)
+		}
+		if !fresh.mu.TryLock() || !dropped.mu.TryLock() {
+			r.Error("a window stayed locked")
+		}
+	})
+}
