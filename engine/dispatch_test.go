@@ -157,3 +157,18 @@ func TestAbandonedTransactionTimesOut(t *testing.T) {
 		r.expect(consume(c, out), "fresh")
 	})
 }
+
+// A STOMP or Proton client keeps its messages through a rollback that it asked for.
+func TestTimeOutFreesMessagesThatARollbackWouldLeaveHeld(t *testing.T) {
+	scenario(t, Options{Settings: Settings{Limits: Limits{TransactionTimeout: time.Minute}}}, func(r *rig) {
+		c := r.connect()
+		hung, tx := consume(c, work), must(c.Begin())
+		r.post(c, work, letters("1 2")...)
+		tx.Settle(r.expect(hung, "1 2")[0].Ref, Accept, Keep)
+		r.succeed(c)
+		r.pass(time.Minute + time.Second)
+		r.expect(consume(r.connect(), work), "1 2")
+		_, _, err := hung.Take(nil)
+		r.expectCode(err, TransactionTimeout)
+	})
+}

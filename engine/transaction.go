@@ -222,8 +222,27 @@ func (c *Conn) expireTransactions(now int64) {
 	for t := range c.transactions {
 		if t.holdsWork() && t.commitOp == 0 && now-t.lastUsed >= limit.Milliseconds() {
 			c.engine.log.Warn("rolling back an abandoned transaction", "client", c.info.Remote, "user", c.info.User, "idle", limit)
-			t.abort(Errorf(TransactionTimeout, "the transaction was left alone for %v and has been rolled back; "+
+			t.timeOut(Errorf(TransactionTimeout, "the transaction was left alone for %v and has been rolled back; "+
 				"commit sooner, or raise the transaction time-out", limit))
 		}
+	}
+}
+
+// timeOut also closes the consumers that a rollback leaves the messages with.
+// Their client believes them acknowledged, so they would stay held for ever.
+func (t *Tx) timeOut(why error) {
+	keepers := map[*Consumer]struct{}{}
+	for _, st := range t.settlements {
+		if st.onRollback == Keep {
+			keepers[st.ref.consumer] = struct{}{}
+		}
+	}
+	t.abort(why)
+	for c := range keepers {
+		c.queue.engine.with(c.queue, func(s *step) {
+			if !c.closed {
+				c.queue.evict(s, c, why)
+			}
+		})
 	}
 }
