@@ -77,7 +77,10 @@ func (o *outbound) openSource(request *frame.Attach) (*frame.Terminus, *frame.Er
 		options.Subscription = subscriptionOf(request)
 	}
 	options.Browse, options.Owner = asked.DistributionMode == distributionCopy && hint != engine.Topic, o
-	if o.consumer, err = consume(o.session.conn.client, options); err != nil {
+	if options.Address.Kind == engine.Topic && options.Address.Member == "" {
+		options.Browse = false // on a topic "copy" means no browser, since every consumer gets a copy
+	}
+	if o.consumer, err = o.session.conn.client.Consume(options); err != nil {
 		return nil, o.session.conn.refusal(err)
 	}
 
@@ -96,23 +99,6 @@ func (o *outbound) openSource(request *frame.Attach) (*frame.Terminus, *frame.Er
 		o.defaultOutcome = outcome
 	}
 	return granted, nil
-}
-
-// consume knows that on a topic "copy" means no browser, since every consumer
-// gets a copy, unless the address names one subscription's queue.
-func consume(client *engine.Conn, options engine.ConsumerOptions) (*engine.Consumer, error) {
-	member := options.Address.Member != ""
-	if options.Address.Kind == engine.Topic && !member {
-		options.Browse = false
-	}
-	consumer, err := client.Consume(options)
-	if err == nil && options.Browse && member && options.Address.Kind == engine.AnyKind && consumer.Address().Kind == engine.Topic {
-		// The engine browses a topic's member only if the kind is stated.
-		consumer.Close(engine.Release)
-		options.Address.Kind = engine.Topic
-		return client.Consume(options)
-	}
-	return consumer, err
 }
 
 // subscriptionOf follows the JMS mapping: links to a shared subscription are
