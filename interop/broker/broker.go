@@ -39,6 +39,8 @@ type Options struct {
 	// Dir is the working directory, with waggle.yaml, waggle.log and waggle-data.
 	// The default is a temporary one.
 	Dir string
+	// Prefix is a command that becomes the broker, such as nsenter with its arguments.
+	Prefix []string
 }
 
 // Broker is one broker process, and those that follow it on the same ports and data.
@@ -101,7 +103,8 @@ func (b *Broker) Relaunch() {
 	log, err := os.OpenFile(b.logPath(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	b.must(err)
 	defer log.Close()
-	process := exec.Command(Binary(b.t), b.arguments()...)
+	line := slices.Concat(b.Options.Prefix, []string{Binary(b.t)}, b.arguments())
+	process := exec.Command(line[0], line[1:]...)
 	process.Dir, process.Env, process.Stderr = b.Options.Dir, append(CleanEnv(), b.Options.Env...), log
 	output, err := process.StdoutPipe()
 	b.must(err)

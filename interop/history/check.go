@@ -18,6 +18,7 @@ const (
 	Partial  Kind = "partial"  // some of a transaction happened, and some did not
 	Unmarked Kind = "unmarked" // a repeat that claimed to be a first delivery
 	Revived  Kind = "revived"  // delivered after a confirmed acknowledgement
+	Shared   Kind = "shared"   // a group with two consumers at once
 )
 
 // Violation is one message that shows a broken promise.
@@ -86,6 +87,9 @@ func (h *History) Check() Report {
 			r.Transactions++
 			r.checkWhole(u)
 		}
+	}
+	for group, deliveries := range h.groups {
+		r.checkGroup(group.id, deliveries)
 	}
 	slices.SortFunc(r.Violations, func(a, b Violation) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.ID, b.ID))

@@ -22,6 +22,20 @@ func take(h *History, id string, marked bool, o outcome) *Unit {
 	return u
 }
 
+// overlap gives a group to a second receiver before the first acknowledges, with the given outcome.
+func overlap(h *History, o outcome) {
+	send(h, confirmed, "a", "b")
+	a := h.Receiver("q").Deliver("a", false)
+	a.InGroup("g")
+	b := h.Receiver("q").Deliver("b", false)
+	b.InGroup("g")
+	first, second := h.Begin(), h.Begin()
+	first.Ack(a)
+	second.Ack(b)
+	first.end(o)
+	second.Confirm()
+}
+
 func TestVerdicts(t *testing.T) {
 	for name, c := range map[string]struct {
 		play func(h *History)
@@ -50,7 +64,9 @@ func TestVerdicts(t *testing.T) {
 			take(h, "a", false, unknown)
 			take(h, "a", true, aborted)
 		}, []Kind{Lost}},
-		"never sent": {func(h *History) { take(h, "a", false, confirmed) }, []Kind{Invented}},
+		"two holders of a group":                {func(h *History) { overlap(h, confirmed) }, []Kind{Shared}},
+		"a group taken from a holder that died": {func(h *History) { overlap(h, unknown) }, nil},
+		"never sent":                            {func(h *History) { take(h, "a", false, confirmed) }, []Kind{Invented}},
 		"rolled back": {func(h *History) {
 			send(h, aborted, "a")
 			take(h, "a", false, confirmed)

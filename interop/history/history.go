@@ -27,6 +27,7 @@ type History struct {
 	messages map[key]*message
 	units    []*Unit
 	garbled  []key
+	groups   map[key][]*Delivery // by queue and group id, in order of arrival
 }
 
 // key names one copy of a message: a topic send has one for each subscription.
@@ -39,7 +40,7 @@ type message struct {
 }
 
 // New returns an empty history.
-func New() *History { return &History{messages: map[key]*message{}} }
+func New() *History { return &History{messages: map[key]*message{}, groups: map[key][]*Delivery{}} }
 
 func (h *History) tick() uint64 {
 	h.clock++
@@ -96,7 +97,7 @@ func (u *Unit) Send(queue, id string) {
 func (u *Unit) Ack(d *Delivery) {
 	u.history.mu.Lock()
 	defer u.history.mu.Unlock()
-	d.ack, u.acks = u, append(u.acks, d)
+	d.ack, d.released, u.acks = u, u.history.tick(), append(u.acks, d)
 }
 
 // Confirm records that the broker called the unit done and safe.
@@ -133,6 +134,7 @@ type Delivery struct {
 	seen     uint64
 	marked   bool
 	ack      *Unit
+	released uint64 // when the acknowledgement was about to leave
 }
 
 // Deliver records an arrival; marked is whether it said that it may be a repeat.

@@ -1,0 +1,16 @@
+# Clusters: one to try, and the fault runs. See docs/cluster.md.
+CHAOS_TEST = $(GO) test -tags interop -count=1 -v -timeout 0 ./interop/chaos -chaos.required
+
+.PHONY: cluster chaos chaos-check simulate
+
+cluster: build ## Start three local nodes, until Ctrl-C
+	@examples/cluster.sh bin/waggle
+
+chaos: ## Inject ROUNDS (200) faults into real clusters, from SEED on; FAULT picks one kind (Linux, root)
+	$(CHAOS_TEST) -run '^TestFaults$$' -chaos.rounds=$(or $(ROUNDS),200) -chaos.seed=$(or $(SEED),0) -chaos.fault='$(FAULT)'
+
+chaos-check: ## Show that the fault runs catch a build that confirms before replication
+	$(CHAOS_TEST) -run '^TestCheckerCatchesEarlyConfirmation$$'
+
+simulate: ## Run SEEDS (10000) seeds of the cluster simulation, from SEED on
+	$(GO) test -count=1 -timeout 0 ./cluster -run '^(TestSimulation|TestIdleTrafficDoesNotGrowWithQueues)$$' -sim.seeds=$(or $(SEEDS),10000) -sim.first=$(or $(SEED),0)
