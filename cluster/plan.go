@@ -91,7 +91,10 @@ func (p *planner) repair() *change {
 	for _, shard := range p.sortedShards() {
 		after := shard.clone()
 		for _, member := range shard.Members {
-			if !p.nodes[nodeOf(member)].staying() && len(p.usable()) > 0 {
+			node := p.nodes[nodeOf(member)]
+			// A new shard takes no sends until it has all its replicas, so it cannot wait for a dead node.
+			inTheWay := !shard.Ready && !p.alive[node.ID] && node.ID != shard.Host && p.bestNewcomer(after) != nil
+			if inTheWay || !node.staying() && len(p.usable()) > 0 {
 				after.drop(member)
 			}
 		}

@@ -166,11 +166,12 @@ func (n *network) SetCluster(id uint64) {
 }
 
 // NotifyMerge implements [serf.MergeDelegate]: it keeps two clusters from becoming one.
+// Serf gives no status here to a member that is alive.
 func (n *network) NotifyMerge(members []*serf.Member) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, m := range members {
-		if ours, theirs := n.tags[tagCluster], m.Tags[tagCluster]; ours != "0" && theirs != "0" && ours != theirs && m.Status == serf.StatusAlive {
+		if ours, theirs := n.tags[tagCluster], m.Tags[tagCluster]; ours != "0" && theirs != "0" && ours != theirs && m.Status != serf.StatusLeft {
 			err := fmt.Errorf("node %s belongs to another cluster (%s, not %s); correct --join, or start one of the two with an empty --data",
 				m.Tags[tagName], theirs, ours)
 			if n.foreign == nil || n.foreign.Error() != err.Error() {

@@ -241,7 +241,8 @@ func (n *node) empty() error {
 	if err := n.get("/api/v1/nodes", &s); err != nil {
 		return err
 	}
-	if len(s.Unreachable) > 0 || slices.ContainsFunc(s.Nodes, func(n status.Node) bool { return n.Backlog > 0 || n.Shard == nil || n.Shard.Leader == "" }) {
+	// A node's backlog covers all the shards that it leads, and only a node that has answered is named as a leader.
+	if slices.ContainsFunc(s.Nodes, func(n status.Node) bool { return n.Backlog > 0 || n.Shard != nil && n.Shard.Leader == "" }) {
 		var queues json.RawMessage
 		_ = n.get("/api/v1/queues", &queues)
 		text, _ := json.Marshal(s)

@@ -35,7 +35,7 @@ func (s Space) Commit(b *store.Batch) store.Ticket { return s.Submit(s.id, b) }
 func (s Space) Writable() error { return s.db.writable() }
 
 // Fail implements [store.Shard].
-func (s Space) Fail(cause error) { s.Sequencer.Fail(s.db.damaged(cause)) }
+func (s Space) Fail(cause error) { s.db.foundDamage(cause) }
 
 // Get implements [store.Reader].
 func (s Space) Get(key []byte) (value []byte, err error) {
