@@ -1,27 +1,57 @@
 package waggle
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"time"
 
 	"github.com/wagglemq/waggle/internal/config"
 	"github.com/wagglemq/waggle/store"
 )
 
-// gcPercent trades memory that the limit allows anyway for fewer collections.
-// A busy broker allocates hundreds of megabytes a second over a small live heap,
-// which Go's default of 100 would collect every few milliseconds.
-const gcPercent = 400
+// A busy broker allocates hundreds of megabytes a second. At Go's default pace a
+// small heap would be collected every few milliseconds, and at any faster fixed
+// one a large heap would grow for nothing. So the pace follows the live heap:
+// a collection comes after about gcStepBytes.
+const (
+	gcStepBytes                = 48 << 20
+	minGCPercent, maxGCPercent = 50, 400
+	gcReview                   = 500 * time.Millisecond
+)
 
 // tuneRuntime leaves alone what the operator has set in Go's own variables.
-func tuneRuntime(memoryLimit int64) {
-	if _, heapLimit := store.Budget(memoryLimit); os.Getenv("GOMEMLIMIT") == "" {
+func (b *Broker) tuneRuntime() {
+	if _, heapLimit := store.Budget(int64(b.config.Current().MemoryLimit)); os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(heapLimit)
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		debug.SetGCPercent(maxGCPercent)
+		var pacer sync.WaitGroup
+		pacer.Go(func() { paceCollector(b.stopped) })
+		b.onClose(func() error { pacer.Wait(); return nil })
+	}
+}
+
+func paceCollector(ctx context.Context) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for current := maxGCPercent; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(gcReview):
+		}
+		metrics.Read(live)
+		// Setting it stops the world, so small changes are not worth it.
+		wanted := min(max(int(100*gcStepBytes/max(live[0].Value.Uint64(), 1)), minGCPercent), maxGCPercent)
+		if 4*wanted < 3*current || 3*wanted > 4*current {
+			current = wanted
+			debug.SetGCPercent(current)
+		}
 	}
 }
 

@@ -127,7 +127,7 @@ func (b *Broker) loadConfig() (err error) {
 		return err
 	}
 	if o.Standalone {
-		tuneRuntime(int64(b.config.Current().MemoryLimit))
+		b.tuneRuntime()
 	}
 	host, _ := os.Hostname()
 	b.node = cmp.Or(b.config.Current().Node, host, "waggle")
