@@ -3,6 +3,8 @@ package engine
 import (
 	"testing"
 	"time"
+
+	"github.com/wagglemq/waggle/protocol/codec"
 )
 
 func TestConsumersShareFairly(t *testing.T) {
@@ -170,5 +172,22 @@ func TestTimeOutFreesMessagesThatARollbackWouldLeaveHeld(t *testing.T) {
 		r.expect(consume(r.connect(), work), "1 2")
 		_, _, err := hung.Take(nil)
 		r.expectCode(err, TransactionTimeout)
+	})
+}
+
+func TestSelectorSeesAnAnnotationAddedOnTheWayBack(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		c, secondStage := r.connect(), ConsumerOptions{Address: work, Selector: `"m.x-opt-stage" = 'second'`}
+		r.post(c, work, letter("m"))
+		early := must(c.Consume(secondStage))
+		r.expect(early, "")
+		early.Close(Release)
+
+		held := r.expect(consume(c, work), "m")
+		if err := c.Annotate(held[0].Ref, codec.Append(nil, map[codec.Symbol]any{"x-opt-stage": "second"})); err != nil {
+			r.Fatal(err)
+		}
+		r.settleAll(Release, held...)
+		r.expect(must(c.Consume(secondStage)), "m")
 	})
 }

@@ -79,6 +79,12 @@ func (x *laneIndex) add(q *queue, field selector.Field, l *lane, r *run) bool {
 
 // dropStaleIndexes frees the indexes that nobody uses, or that mostly list messages which have gone.
 func (q *queue) dropStaleIndexes(now int64) {
+	q.dropIndexes(func(x *fieldIndex, entries int64) bool {
+		return now-x.lastUsed > indexIdleMillis || entries > 2*q.depth()+1<<16 || q.deleted.Load()
+	})
+}
+
+func (q *queue) dropIndexes(chosen func(x *fieldIndex, entries int64) bool) {
 	q.indexes = slices.DeleteFunc(q.indexes, func(x *fieldIndex) bool {
 		var entries int64
 		for _, l := range x.lanes {
@@ -86,7 +92,7 @@ func (q *queue) dropStaleIndexes(now int64) {
 				entries += int64(len(l.seqs))
 			}
 		}
-		stale := now-x.lastUsed > indexIdleMillis || entries > 2*q.depth()+1<<16 || q.deleted.Load()
+		stale := chosen(x, entries)
 		if stale {
 			q.engine.indexBytes.Add(-entries * indexEntryBytes)
 		}

@@ -170,6 +170,7 @@ func (q *queue) annotate(at position, annotations []byte, done func()) {
 			m.Locate(encoded, nil)
 			return m.AppendEdited(nil, message.Edit{MergeAnnotations: annotations})
 		})
+		q.dropIndexes(func(x *fieldIndex, _ int64) bool { return x.field.ReadsAnnotation() })
 		growth := int64(r.slots[i].size) - before
 		r.liveBytes += growth
 		q.count(r, 0, growth)

@@ -192,3 +192,8 @@ func optionalString(text []byte) value {
 	}
 	return stringValue(view(text))
 }
+
+// ReadsAnnotation reports whether the field may change when a message is annotated.
+func (f Field) ReadsAnnotation() bool {
+	return f.source == fromAnnotation || f.source == fromPropertyOrAnnotation
+}
