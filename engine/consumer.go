@@ -212,6 +212,10 @@ func (c *Consumer) Close(outcome Outcome) {
 	c.conn.flush()
 	c.close(outcome)
 	c.conn.mu.Unlock()
+	if def := &c.queue.def; def.Volatile && def.Binding != nil && def.Binding.Shared {
+		// At once, or a consumer that comes next would get what was published in between.
+		c.queue.engine.endIfUnsubscribed(c.queue)
+	}
 	if c.borrower != nil && !c.collects {
 		// The next consumer, on whichever node, should find the messages back in place.
 		c.queue.engine.syncPeers()

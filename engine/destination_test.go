@@ -127,3 +127,15 @@ func TestMemberIsReachedOnlyThroughItsOwnTopic(t *testing.T) {
 		r.expect(consume(c, member("news", "audit")), "published direct")
 	})
 }
+
+func TestSharedSubscriptionEndsWithItsLastConsumer(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		c, shared := r.connect(), ConsumerOptions{Address: news, Subscription: Subscription{Name: "s", Shared: true}}
+		first, second := must(c.Consume(shared)), must(c.Consume(shared))
+		r.post(c, news, letters("1 2")...)
+		first.Close(Release)
+		r.compareTexts(r.receive(second, 1), "1")
+		second.Close(Release)
+		r.expect(must(c.Consume(shared)), "")
+	})
+}

@@ -352,13 +352,15 @@ func (c *Consumer) clashesWith(other *Consumer) bool {
 	return (c.private || other.private) && c.conn != other.conn && c.keepsGroups() && other.keepsGroups()
 }
 
-// subscriberLeft ends a non-durable subscription with its last consumer.
-func (e *Engine) subscriberLeft(c *Consumer) {
-	q := c.queue
+// endIfUnsubscribed ends a non-durable subscription with its last consumer.
+func (e *Engine) endIfUnsubscribed(q *queue) {
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	e.deleteQueue(q, func() bool { return !slices.ContainsFunc(q.consumers, func(c *Consumer) bool { return !c.operator }) })
-	e.mu.Unlock()
-	if c.feed != "" {
+}
+
+func (e *Engine) subscriberLeft(c *Consumer) {
+	if e.endIfUnsubscribed(c.queue); c.feed != "" {
 		e.closeFeed(c.feed)
 	}
 }
