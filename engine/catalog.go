@@ -199,14 +199,14 @@ func (l *localCatalog) Records(section string) map[string][]byte {
 	return maps.Clone(l.sections[section])
 }
 
-// forgetEntry drops what is left of a deleted queue's entry. A single node
+// forgetEntry drops what is left of a deleted destination's entry. A single node
 // has no other slices to tell, so it needs no tombstones. The caller holds e.mu.
-func (e *Engine) forgetEntry(name string) {
+func (e *Engine) forgetEntry(a Address) {
 	local, single := e.catalog.(*localCatalog)
-	if !single || local.Record(sectionQueues, name) == nil {
+	if !single || local.Record(sectionOf(a.Kind), a.Name) == nil {
 		return
 	}
-	_, _ = local.put(sectionQueues, name, func(old []byte) ([]byte, error) {
+	_, _ = local.put(sectionOf(a.Kind), a.Name, func(old []byte) ([]byte, error) {
 		if en := e.decodeEntry(old); en.Declared || en.Binding != nil {
 			return old, nil
 		}

@@ -139,3 +139,18 @@ func TestSharedSubscriptionEndsWithItsLastConsumer(t *testing.T) {
 		r.expect(must(c.Consume(shared)), "")
 	})
 }
+
+func TestAutoDeletedDestinationsLeaveNoRecords(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		c := r.connect()
+		consumer := consume(c, work)
+		r.post(c, news, letter("m", inGroup("a")))
+		r.post(c, work, letter("m", inGroup("a")))
+		r.settleAll(Accept, r.expect(consumer, "m")...)
+		c.Close()
+		r.pass(11 * time.Minute)
+		if left := r.countKeys(keyRecord, keyQueue, keyCounts); left != 0 {
+			r.Errorf("%d records are left", left)
+		}
+	})
+}

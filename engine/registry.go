@@ -135,7 +135,7 @@ func (e *Engine) deleteQueue(q *queue, condition func() bool) (deleted bool) {
 		}
 		e.topology.Add(1)
 	}
-	e.forgetEntry(q.def.Name)
+	e.forgetEntry(Address{Kind: Queue, Name: q.def.Name})
 	return true
 }
 
@@ -204,6 +204,7 @@ func (e *Engine) deleteTopic(name string) {
 	if t := e.topics[name]; t != nil {
 		t.deleted.Store(true)
 		delete(e.topics, name)
+		e.forgetEntry(Address{Kind: Topic, Name: name})
 	}
 }
 
