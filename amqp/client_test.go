@@ -109,3 +109,22 @@ func TestGoAMQPSelectorDrainAndRefusal(t *testing.T) {
 		t.Errorf("also selected %v", m.Value)
 	}
 }
+
+func TestGoAMQPSharesASubscriptionToATemporaryTopic(t *testing.T) {
+	ctx, session := newBroker(t, amqp.Options{}).client(nil)
+	sender := must(session.NewSender(ctx, "", &goamqp.SenderOptions{DynamicAddress: true, TargetCapabilities: []string{"temporary-topic"}}))
+	var receivers []*goamqp.Receiver
+	for _, name := range []string{"s|volatile1", "s|volatile2"} {
+		receiver := must(session.NewReceiver(ctx, sender.Address(), &goamqp.ReceiverOptions{
+			Name: name, Credit: -1, SourceCapabilities: []string{"temporary-topic", "shared"},
+		}))
+		receivers = append(receivers, receiver)
+	}
+	for _, receiver := range receivers {
+		check(sender.Send(ctx, goamqp.NewMessage([]byte(receiver.LinkName())), nil))
+		check(receiver.IssueCredit(1))
+		if got := string(must(receiver.Receive(ctx, nil)).GetData()); got != receiver.LinkName() {
+			t.Errorf("%s got the message %q, which the other had taken", receiver.LinkName(), got)
+		}
+	}
+}

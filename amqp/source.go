@@ -73,8 +73,11 @@ func (o *outbound) openSource(request *frame.Attach) (*frame.Terminus, *frame.Er
 	if err != nil {
 		return nil, o.session.conn.refusal(err)
 	}
-	if options.Address.Kind != engine.Queue && options.Address.Member == "" && !options.Address.Temporary() {
-		options.Subscription = subscriptionOf(request)
+	if options.Address.Kind != engine.Queue && options.Address.Member == "" {
+		// Nothing outlasts a temporary topic, and the reply's terminus says so.
+		if s := subscriptionOf(request); !options.Address.Temporary() || !s.Durable {
+			options.Subscription = s
+		}
 	}
 	options.Browse, options.Owner = asked.DistributionMode == distributionCopy && hint != engine.Topic, o
 	if options.Address.Kind == engine.Topic && options.Address.Member == "" {
