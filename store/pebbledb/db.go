@@ -58,6 +58,7 @@ type DB struct {
 
 	// groups counts the groups ever made durable; see witness.
 	groups    atomic.Uint64
+	manifest  atomic.Pointer[manifestMark]
 	syncs     atomic.Int64
 	freeBytes atomic.Int64
 	written   atomic.Int64 // since freeBytes was measured
@@ -133,6 +134,16 @@ func (o Options) withDefaults() Options {
 func (db *DB) load(fresh bool) (err error) {
 	options := db.pebbleOptions()
 	options.ErrorIfNotExists = !fresh
+	var seen witness
+	if !fresh {
+		if seen, err = db.readWitness(); err != nil {
+			return err
+		} else if err = db.checkManifest(seen.manifest); err != nil {
+			return err
+		} else if err = db.replayLog(); err != nil {
+			return err
+		}
+	}
 	if db.pebble, err = pebble.Open(db.pebbleDir(), options); err != nil {
 		return err
 	}
@@ -161,7 +172,24 @@ func (db *DB) load(fresh bool) (err error) {
 	if fresh {
 		return db.writeFile(formatFile, formatLine(formatVersion))
 	}
-	return db.checkWitness()
+	if found := db.groups.Load(); found < seen.groups {
+		return fmt.Errorf("it holds %d of at least %d commits, so a log file is cut short or missing", found, seen.groups)
+	}
+	return nil
+}
+
+// replayLog recovers with Pebble's background work off. An Open that fails
+// after replaying, say on a full disk, frees its caches under that work, which
+// then panics where nothing can catch it. And one that succeeds waits for any
+// compaction that the replay set off, which takes longer the more is stored.
+func (db *DB) replayLog() error {
+	options := db.pebbleOptions()
+	options.ErrorIfNotExists, options.DisableTableStats, options.DisableAutomaticCompactions = true, true, true
+	replayed, err := pebble.Open(db.pebbleDir(), options)
+	if err != nil {
+		return err
+	}
+	return replayed.Close()
 }
 
 // NewID returns a random id. Small numbers are kept for fixed spaces.
@@ -176,7 +204,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 	// A message that is consumed before its memtable fills never reaches a table.
 	memTable := min(max(memory/16, 4<<20), 128<<20)
 	options := &pebble.Options{
-		FS:                 db.options.FS,
+		FS:                 pebbleFS{db.options.FS, db},
 		Lock:               db.lock,
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		MemTableSize:       uint64(memTable),

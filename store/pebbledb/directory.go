@@ -20,9 +20,9 @@ const formatVersion = 1
 const (
 	// formatFile is written last when a directory is set up.
 	formatFile = "FORMAT"
-	// witnessFile holds a recent count of durable groups. A database that
-	// knows fewer has lost a log file or its end, which Pebble cannot tell
-	// from a crash.
+	// witnessFile holds a recent count of durable groups, and the manifest's
+	// length. A database that has less has lost a log file, or the end of a
+	// log or of the manifest, which Pebble cannot tell from a crash.
 	witnessFile = "WITNESS"
 	// restoringFile marks a restore that has not finished.
 	restoringFile = "RESTORING"
@@ -142,23 +142,56 @@ func (db *DB) writeFile(name, text string) error {
 	return db.syncFolder(db.options.Dir)
 }
 
-func (db *DB) writeWitness() error {
-	return db.writeFile(witnessFile, fmt.Sprintf("%d\n", db.groups.Load()))
+// witness is what was durable a moment ago.
+type witness struct {
+	groups   uint64
+	manifest manifestMark
 }
 
-func (db *DB) checkWitness() error {
+type manifestMark struct {
+	name  string
+	bytes int64
+}
+
+const witnessLines = "%d\n%s %d\n"
+
+func (db *DB) witness() witness {
+	w := witness{groups: db.groups.Load()}
+	if mark := db.manifest.Load(); mark != nil {
+		w.manifest = *mark
+	}
+	return w
+}
+
+func (db *DB) writeWitness() error {
+	w := db.witness()
+	return db.writeFile(witnessFile, fmt.Sprintf(witnessLines, w.groups, w.manifest.name, w.manifest.bytes))
+}
+
+func (db *DB) readWitness() (w witness, err error) {
 	text, err := db.readFile(witnessFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return w, nil
 	} else if err != nil {
-		return err
+		return w, err
 	}
-	var witnessed uint64
-	if _, err := fmt.Sscanf(text, "%d\n", &witnessed); err != nil {
-		return errors.New("its " + witnessFile + " file is unreadable")
+	if fields, _ := fmt.Sscanf(text, witnessLines, &w.groups, &w.manifest.name, &w.manifest.bytes); fields == 0 {
+		return w, errors.New("its " + witnessFile + " file is unreadable")
 	}
-	if found := db.groups.Load(); found < witnessed {
-		return fmt.Errorf("it holds %d of at least %d commits, so a log file is cut short or missing", found, witnessed)
+	return w, nil
+}
+
+// checkManifest must run before Pebble does, which would take a cut manifest
+// for a crash and delete the tables that it no longer lists.
+func (db *DB) checkManifest(seen manifestMark) error {
+	if seen.bytes == 0 {
+		return nil
 	}
-	return nil
+	info, err := db.options.FS.Stat(db.options.FS.PathJoin(db.pebbleDir(), seen.name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // replaced since, or else Pebble will miss it
+	} else if err == nil && info.Size() < seen.bytes {
+		return fmt.Errorf("its file %s is cut short: it has %d of at least %d bytes", seen.name, info.Size(), seen.bytes)
+	}
+	return err
 }

@@ -80,15 +80,15 @@ func (db *DB) writable() error {
 func (db *DB) watchDisk() {
 	checks := time.NewTicker(diskCheckInterval)
 	defer checks.Stop()
-	witnessed, witnessedAt := db.groups.Load(), time.Time{}
+	witnessed, witnessedAt := db.witness(), time.Time{}
 	for {
 		select {
 		case <-db.stop:
 			return
 		case now := <-checks.C:
 			db.measureDisk()
-			if groups := db.groups.Load(); groups != witnessed && now.Sub(witnessedAt) >= witnessInterval {
-				witnessed, witnessedAt = groups, now
+			if latest := db.witness(); latest != witnessed && now.Sub(witnessedAt) >= witnessInterval {
+				witnessed, witnessedAt = latest, now
 				if err := db.writeWitness(); err != nil {
 					db.failWrite(err)
 					return
