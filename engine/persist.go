@@ -69,6 +69,9 @@ func (q *queue) readCounts(record []byte) error {
 	q.bytes, q.scheduled, q.counters.In = q.durableBytes, q.durableScheduled, q.durableCount
 	q.states[slotReady] = q.durableCount - q.durableScheduled
 	borrowers := in.UpTo(len(in.Rest))
+	if q.states[slotReady] < 0 || q.scheduled < 0 || q.durableCount < 0 || q.bytes < 0 {
+		in.Fail()
+	}
 	if q.durableCount == 0 {
 		return in.Err
 	}
@@ -82,6 +85,9 @@ func (q *queue) readCounts(record []byte) error {
 			in.Fail()
 		}
 		q.laneFor(priority).cold = []span{head}
+	}
+	if q.states[slotReady] > 0 && q.laneMask == 0 {
+		in.Fail() // they would be counted for ever, and never delivered
 	}
 	if q.expiring {
 		q.expiryFrom = indexKey{}
