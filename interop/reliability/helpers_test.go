@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,7 +32,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func connect(t *testing.T, b *broker.Broker) *stompClient {
 	t.Helper()
-	c, err := dialSTOMP(b.Addr)
+	c, err := dialSTOMP(b.Addr, 128<<10)
 	check(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
@@ -59,4 +60,14 @@ func diskBytes(b *broker.Broker) (total int64) {
 		return nil
 	})
 	return total
+}
+
+// warnsOf reports whether a line of the log has the text and names the client.
+func warnsOf(b *broker.Broker, text string, c *stompClient) bool {
+	for line := range strings.Lines(b.Log()) {
+		if strings.Contains(line, text) && strings.Contains(line, c.LocalAddr().String()) {
+			return true
+		}
+	}
+	return false
 }

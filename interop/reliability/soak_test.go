@@ -201,15 +201,15 @@ func (s *soak) consumeAMQP(queue string) func(context.Context) error {
 					break
 				}
 				d := record(r, m.GetData(), m.Header != nil && m.Header.DeliveryCount > 0)
+				bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
 				if rand.IntN(30) == 0 {
-					err = receiver.ModifyMessage(ctx, m, &amqp.ModifyMessageOptions{DeliveryFailed: true})
-					continue
+					err = receiver.ModifyMessage(bounded, m, &amqp.ModifyMessageOptions{DeliveryFailed: true})
+				} else {
+					unit := s.history.Begin()
+					unit.Ack(d)
+					err = confirmIf(unit, receiver.AcceptMessage(bounded, m))
 				}
-				unit := s.history.Begin()
-				unit.Ack(d)
-				if err = receiver.AcceptMessage(ctx, m); err == nil {
-					unit.Confirm()
-				}
+				cancel()
 			}
 			return err
 		})
@@ -217,7 +217,7 @@ func (s *soak) consumeAMQP(queue string) func(context.Context) error {
 }
 
 func (s *soak) stompSession(ctx context.Context, work func(*stompClient) error) error {
-	c, err := dialSTOMP(s.address)
+	c, err := dialSTOMP(s.address, 32<<10)
 	if err != nil {
 		return err
 	}

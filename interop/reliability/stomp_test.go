@@ -51,12 +51,12 @@ func (r patientReader) Read(p []byte) (int, error) {
 	return r.Conn.Read(p)
 }
 
-func dialSTOMP(address string) (*stompClient, error) {
+func dialSTOMP(address string, bufferBytes int) (*stompClient, error) {
 	conn, err := net.DialTimeout("tcp", address, patience)
 	if err != nil {
 		return nil, err
 	}
-	return loginSTOMP(conn, 128<<10)
+	return loginSTOMP(conn, bufferBytes)
 }
 
 func loginSTOMP(conn net.Conn, bufferBytes int) (*stompClient, error) {
@@ -83,11 +83,9 @@ func (c *stompClient) write(command string, body []byte, headers ...string) {
 	_ = c.out.WriteByte(0)
 }
 
-// next flushes before it would block, and reads a frame. An ERROR is a [refusedError].
+// next flushes, and reads a frame. An ERROR is a [refusedError].
 func (c *stompClient) next() (*stompFrame, error) {
-	if c.in.Buffered() == 0 || c.out.Buffered() > 4<<10 {
-		_ = c.out.Flush() // what the broker said before it closed is the better error
-	}
+	_ = c.out.Flush() // what the broker said before it closed is the better error
 	return c.read()
 }
 
