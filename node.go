@@ -56,22 +56,14 @@ func (b *Broker) engineMemory() int64 {
 
 // openEngine recovers a shard, and keeps the configuration in force on it.
 func (b *Broker) openEngine(shard store.Shard, in engine.Cluster) (*engine.Engine, error) {
-	e, err := engine.Open(engine.Options{
+	return b.config.Open(engine.Options{
 		Shard:       shard,
 		Node:        b.node,
 		MemoryBytes: b.engineMemory(),
-		Settings:    b.config.Settings(),
 		Hooks:       b.telemetry.Trace(b.hooks()),
 		Log:         b.log,
 		Cluster:     in,
 	})
-	if err != nil {
-		return nil, err
-	} else if err := b.config.Follow(e); err != nil {
-		_ = e.Close()
-		return nil, err
-	}
-	return e, nil
 }
 
 // serveWith readies an engine for clients: it loads the stored users, and declares the file's destinations.

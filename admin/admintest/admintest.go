@@ -51,9 +51,8 @@ func Start(t testing.TB, configuration string, adjust ...func(*admin.Options)) *
 	must(err)
 	db, err := pebbledb.Open(pebbledb.Options{Memory: true, MemoryBytes: 64 << 20})
 	must(err)
-	b.Engine, err = engine.Open(engine.Options{Shard: db.Shard(), Node: "node1", MemoryBytes: 16 << 20, Settings: live.Settings(), Now: b.now})
+	b.Engine, err = live.Open(engine.Options{Shard: db.Shard(), Node: "node1", MemoryBytes: 16 << 20, Now: b.now})
 	must(err)
-	must(live.Follow(b.Engine))
 	must(live.Attach(b.Engine))
 	must(logins.Attach(b.Engine))
 	options := admin.Options{

@@ -87,17 +87,43 @@ func (l *Live) publish(change func(*liveState) error) error {
 	return nil
 }
 
-// Follow keeps an engine's settings current, until Forget. A cluster node may run several.
-func (l *Live) Follow(e *engine.Engine) error {
+// Open starts an engine and keeps its settings current, until Forget. A cluster node may run several.
+func (l *Live) Open(o engine.Options) (*engine.Engine, error) {
+	// Recovery already expires messages, so the stored policies must come first.
+	err := l.publish(func(state *liveState) error {
+		if o.Cluster != nil {
+			return state.readPolicies(o.Cluster.Records(policySection))
+		}
+		sections, err := engine.ReadRecords(o.Shard)
+		if err != nil {
+			return err
+		}
+		return state.readPolicies(sections[policySection])
+	})
+	if err != nil {
+		return nil, err
+	}
+	o.Settings = l.Settings()
+	e, err := engine.Open(o)
+	if err != nil {
+		return nil, err
+	} else if err := l.follow(e); err != nil {
+		_ = e.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (l *Live) follow(e *engine.Engine) error {
 	e.WatchRecords(func(section string) {
 		if section == policySection {
 			// PutPolicy stores only what it could read; the next start reports anything else.
-			_ = l.publish(func(state *liveState) error { return state.readPolicies(e) })
+			_ = l.publish(func(state *liveState) error { return state.readPolicies(e.Records(policySection)) })
 		}
 	})
 	return l.publish(func(state *liveState) error {
 		state.engines = append(slices.Clone(state.engines), e)
-		return state.readPolicies(e)
+		return state.readPolicies(e.Records(policySection))
 	})
 }
 
@@ -119,13 +145,14 @@ func (c *Config) SharedDigest() string {
 	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 }
 
-// Attach makes a followed engine the one that stores changes, and declares the file's destinations.
+// Attach makes an open engine the one that stores changes, and declares the file's destinations.
 func (l *Live) Attach(e *engine.Engine) error {
 	l.changing.Lock()
 	defer l.changing.Unlock()
 	err := l.publish(func(state *liveState) error {
 		state.engine = e
-		return nil
+		// A cluster tells an engine of changes only some time after Open.
+		return state.readPolicies(e.Records(policySection))
 	})
 	if err != nil {
 		return err
@@ -136,8 +163,7 @@ func (l *Live) Attach(e *engine.Engine) error {
 	return declare(context.Background(), e, l.state.Load())
 }
 
-func (s *liveState) readPolicies(e *engine.Engine) error {
-	records := e.Records(policySection)
+func (s *liveState) readPolicies(records map[string][]byte) error {
 	s.apiPolicies = nil
 	for _, match := range slices.Sorted(maps.Keys(records)) {
 		values, err := Decode[PolicyValues](records[match])
