@@ -141,10 +141,14 @@ func (c *Conn) require(right Permission, a Address) error {
 	if c == nil || c.identity == nil || a.Temporary() && right != MayManage || c.identity.Allowed(right, a) {
 		return nil
 	}
+	c.reportDenied(right, a)
+	return Errorf(Unauthorized, "user %q lacks the right to %s on %s %s; grant it in one of the user's roles", c.info.User, right, a.Kind, a.Name)
+}
+
+func (c *Conn) reportDenied(right Permission, a Address) {
 	if c.hooks.Denied != nil {
 		c.hooks.Denied(&c.info, right, a)
 	}
-	return Errorf(Unauthorized, "user %q lacks the right to %s on %s %s; grant it in one of the user's roles", c.info.User, right, a.Kind, a.Name)
 }
 
 // Pending appends the consumers for which Take has news, once for each piece

@@ -55,6 +55,15 @@ func (e *Engine) DeclareSubscription(ctx context.Context, topic string, s Subscr
 	return name, err
 }
 
+// DeclaredSubscription describes the durable subscription of that name that belongs to no client id.
+func (e *Engine) DeclaredSubscription(name string) (info SubscriptionInfo, exists bool) {
+	b := e.entry(memberQueue(name)).Binding
+	if b == nil {
+		return info, false
+	}
+	return b.info(), true
+}
+
 func (e *Engine) exists(a Address) bool {
 	q, t := e.lookup(a)
 	return q != nil || t != nil || e.existsElsewhere(a)

@@ -20,6 +20,8 @@ type definition struct {
 	Volatile   bool     `json:"volatile,omitempty"`
 	// Home is for a slice that only forwards, and has no catalog entry to say where.
 	Home uint64 `json:"home,omitempty"`
+	// StartedPaused is what the policy said when the queue was made. The catalog's word wins over it.
+	StartedPaused bool `json:"started_paused,omitempty"`
 	// Deleted marks a queue whose messages are still being cleared away.
 	Deleted bool `json:"deleted,omitempty"`
 }
@@ -157,11 +159,13 @@ func (q *queue) activate() {
 	}
 }
 
-func (q *queue) address() Address {
-	if b := q.def.Binding; b != nil {
+func (q *queue) address() Address { return q.def.address() }
+
+func (def *definition) address() Address {
+	if b := def.Binding; b != nil {
 		return Address{Kind: Topic, Name: b.Topic}
 	}
-	return Address{Kind: Queue, Name: q.def.Name}
+	return Address{Kind: Queue, Name: def.Name}
 }
 
 // forwarding reports whether this slice only hands its messages to the queue's home.

@@ -59,7 +59,7 @@ func (e *Engine) newQueue(id uint64, def definition) (*queue, error) {
 		q.filter = &filter{pattern: pattern.Compile(b.Topic), wild: pattern.Wild(b.Topic), selector: compiled}
 	}
 	q.home.Store(def.Home)
-	q.paused = q.policy.Load().StartPaused && !def.Volatile
+	q.paused = def.StartedPaused
 	return q, nil
 }
 
@@ -92,6 +92,7 @@ func (e *Engine) checkRoom() error {
 func (e *Engine) createQueue(def definition) (*queue, error) {
 	en := e.entry(Address{Kind: Queue, Name: def.Name})
 	def.Generation = max(def.Generation, en.Generation)
+	def.StartedPaused = !def.Volatile && e.policyFor(def.address()).StartPaused
 	q, err := e.newQueue(e.newID(), def)
 	if err != nil {
 		return nil, err

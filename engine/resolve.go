@@ -88,6 +88,8 @@ func (e *Engine) refresh(t *Target) error {
 	a, right := t.address, MaySend
 	if a.Kind == Topic && pattern.Wild(a.Name) {
 		return Errorf(Invalid, "cannot send to %s, which is a wildcard; name one topic", a.Name)
+	} else if a.Kind == Queue && isHiddenName(a.Name) && t.conn != nil && t.conn.identity != nil {
+		return errReservedName(a) // it leads to a topic, whose rights are others
 	} else if a.Kind == Queue && isSubscriptionName(a.Name) {
 		right = MayManage
 	}
@@ -95,7 +97,7 @@ func (e *Engine) refresh(t *Target) error {
 		return err
 	}
 	if a.Member != "" {
-		a = Address{Kind: Queue, Name: subscriptionQueueName(Subscription{Name: a.Member, Durable: true, Global: true}, "")}
+		a = memberQueue(a.Member)
 	}
 	q, topic, err := e.destination(t.conn, a)
 	if err != nil {
@@ -113,6 +115,15 @@ func (e *Engine) refresh(t *Target) error {
 		}
 	}
 	return nil
+}
+
+// memberQueue is the queue of the subscription that "topic::member" names.
+func memberQueue(member string) Address {
+	return Address{Kind: Queue, Name: subscriptionQueueName(Subscription{Name: member, Durable: true, Global: true}, "")}
+}
+
+func errReservedName(a Address) error {
+	return Errorf(Invalid, "the name %s starts with a prefix that the broker keeps for itself; choose another", a.Name)
 }
 
 // guardOf returns the address whose rights cover a: for a subscription's queue, its topic.
@@ -172,7 +183,7 @@ func (e *Engine) mayCreate(c *Conn, a Address) error {
 	case a.Temporary() || a.Kind == Queue && isSubscriptionName(a.Name):
 		return notFound(a)
 	case a.Kind == Queue && isHiddenName(a.Name):
-		return Errorf(Invalid, "the name %s starts with a prefix that the broker keeps for itself; choose another", a.Name)
+		return errReservedName(a)
 	case c == nil:
 		return nil
 	case !e.policyFor(a).AutoCreate:

@@ -114,7 +114,12 @@ func (q *queue) takes(to *Target) bool {
 		return false
 	}
 	subscriber := q.filter.subscriber.Load()
-	return subscriber == nil || (*subscriber).Allowed(MayConsume, Address{Kind: Topic, Name: to.address.Name})
+	if subscriber == nil || (*subscriber).Allowed(MayConsume, Address{Kind: Topic, Name: to.address.Name}) {
+		return true
+	}
+	// A login that has lapsed, as every token does, says nothing of the next one.
+	// A durable subscription keeps the message, and its delivery is guarded.
+	return !q.def.Volatile && (*subscriber).Check() != nil
 }
 
 // publisherName is what a no-local subscription knows its own connection by.

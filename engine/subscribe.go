@@ -70,6 +70,7 @@ func (c *Conn) Consume(o ConsumerOptions) (*Consumer, error) {
 		return nil, err
 	}
 	consumer.conn = c
+	generation := e.generation.Load()
 	if err := consumer.authorize(); err != nil {
 		return nil, err
 	}
@@ -93,6 +94,9 @@ func (c *Conn) Consume(o ConsumerOptions) (*Consumer, error) {
 	}
 	if consumer.feed != "" || consumer.borrower != nil {
 		e.syncPeers()
+	}
+	if c.identity != nil && e.generation.Load() != generation {
+		consumer.reauthorize() // Reauthorize may have passed before it was attached
 	}
 	return consumer, nil
 }
@@ -141,6 +145,7 @@ func (c *Conn) queueFor(consumer *Consumer, o ConsumerOptions) (*queue, error) {
 		if q, t := e.lookup(a); q == nil && t == nil && !e.existsElsewhere(a) {
 			return nil, notFound(a)
 		}
+		c.reportDenied(MayConsume, a)
 		return nil, Errorf(Unauthorized, "only the connection that made the temporary %s %s may consume from it", a.Kind, a.Name)
 	}
 	switch {
@@ -151,7 +156,7 @@ func (c *Conn) queueFor(consumer *Consumer, o ConsumerOptions) (*queue, error) {
 	case o.Subscription != Subscription{}:
 		return nil, Errorf(Invalid, "%s is a queue, and only topics have subscriptions; use /topic/%s", a.Name, a.Name)
 	case isHiddenName(a.Name) || isSubscriptionName(a.Name) && !o.Operator:
-		return nil, Errorf(Invalid, "the name %s starts with a prefix that the broker keeps for itself; choose another", a.Name)
+		return nil, errReservedName(a)
 	case !o.Operator:
 		q, _, err := e.destination(c, a)
 		return q, err
@@ -181,7 +186,7 @@ func (c *Conn) subscriptionFor(consumer *Consumer, o ConsumerOptions) (*queue, e
 	if a.Member != "" {
 		// As on a queue, the selector stays with the consumer.
 		sub = Subscription{Name: a.Member, Durable: true, Shared: true, Global: true}
-		switch known := e.entry(Address{Kind: Queue, Name: subscriptionQueueName(sub, "")}).Binding; {
+		switch known := e.entry(memberQueue(a.Member)).Binding; {
 		case known != nil && known.Topic == a.Name:
 			b = known
 		case known != nil:
@@ -384,8 +389,11 @@ func (c *Conn) FindSubscription(sub Subscription) (SubscriptionInfo, error) {
 	if err != nil {
 		return SubscriptionInfo{}, err
 	}
-	b := q.def.Binding
-	return SubscriptionInfo{Topic: b.Topic, Selector: b.Selector, NoLocal: b.NoLocal != "", Shared: b.Shared}, nil
+	return q.def.Binding.info(), nil
+}
+
+func (b *binding) info() SubscriptionInfo {
+	return SubscriptionInfo{Topic: b.Topic, Selector: b.Selector, NoLocal: b.NoLocal != "", Shared: b.Shared}
 }
 
 // Unsubscribe deletes a durable subscription: InUse while it has a consumer.
