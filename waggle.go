@@ -135,7 +135,10 @@ func (b *Broker) loadConfig() (err error) {
 }
 
 func (b *Broker) startAuth() (err error) {
-	b.auth, err = auth.New(auth.Options{Config: b.config, Log: b.log, Custom: b.options.Authenticator.adapt()})
+	b.auth, err = auth.New(auth.Options{
+		Config: b.config, Log: b.log, Custom: b.options.Authenticator.adapt(),
+		AwaitUsers: func() error { _, err := b.clientEngine(); return err },
+	})
 	if err == nil {
 		b.onClose(b.auth.Close)
 	}

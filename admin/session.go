@@ -61,7 +61,7 @@ func (s *sessions) find(token string, now time.Time) *auth.Identity {
 	s.mutex.Lock()
 	found, ok := s.byKey[sha256.Sum256([]byte(token))]
 	s.mutex.Unlock()
-	if !ok || now.After(found.expires) || found.identity.Check() != nil {
+	if !ok || now.After(found.expires) || found.identity.Check() != nil || found.identity.PasswordChanged() {
 		s.end(token)
 		return nil
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/xdg-go/scram"
 
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/engine/enginetest"
 	"github.com/wagglemq/waggle/internal/config"
 	"github.com/wagglemq/waggle/internal/password"
 	"github.com/wagglemq/waggle/internal/testpki"
@@ -363,5 +364,24 @@ func TestRenewedCertificatesAreServed(t *testing.T) {
 	authority.Issue(t, "second").CopyTo(t, first)
 	if got = append(got, served()); !slices.Equal(got, []string{"first", "first", "second"}) {
 		t.Errorf("served %v", got)
+	}
+}
+
+func TestAStoredUserIsNotRefusedBeforeTheUsersAreRead(t *testing.T) {
+	arrive := func() error { return engine.Errorf(engine.Unavailable, "no quorum") }
+	f := start(t, "users: [{name: root, password: secret}]", Options{AwaitUsers: func() error { return arrive() }})
+	must(f.Login(engine.Credentials{User: "root", Password: "secret"}))
+	ann := engine.Credentials{User: "ann", Password: "secret"}
+	_, byPlain := f.Login(ann)
+	_, _, _, bySCRAM := must(f.StartSASL(scramSHA256, engine.Credentials{})).Step([]byte("n,,n=ann,r=nonce"))
+	if engine.CodeOf(byPlain) != engine.Unavailable || engine.CodeOf(bySCRAM) != engine.Unavailable {
+		t.Errorf("got %v and %v, want to be told to try again", byPlain, bySCRAM)
+	}
+
+	e := enginetest.Start(t, enginetest.Options{})
+	record := fmt.Appendf(nil, `{"password_hash": %q}`, password.New("secret").Encode())
+	arrive = func() error { return errors.Join(e.PutRecord(t.Context(), userSection, "ann", record), f.Attach(e)) }
+	if who, err := f.Login(ann); err != nil || who.User() != "ann" {
+		t.Errorf("once the users had come, got %v and %v", who, err)
 	}
 }

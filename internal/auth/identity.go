@@ -27,6 +27,7 @@ type Identity struct {
 	name             string
 	protocol, remote string
 
+	secret      *secret     // byPassword: the one that was shown
 	certificate string      // byCertificate: what the user's entry said
 	issuer      config.OIDC // byToken
 	roles       []string    // byToken and byCustom
@@ -79,6 +80,12 @@ func (i *Identity) Roles() []string {
 func (i *Identity) Check() error {
 	_, err := i.standing(i.service.rules.Load())
 	return err
+}
+
+// PasswordChanged reports whether the password that it logged in with has been replaced.
+func (i *Identity) PasswordChanged() bool {
+	u := i.service.rules.Load().users[i.name]
+	return i.method == byPassword && (u == nil || u.secret != i.secret)
 }
 
 // Allowed reports whether the identity has the right now.

@@ -52,8 +52,11 @@ func (s *Service) Request(r *http.Request) (*Identity, error) {
 // login checks credentials. With repeated, the client shows them on every
 // request, and only the first success in a while is worth an audit record.
 func (s *Service) login(c engine.Credentials, repeated bool) (*Identity, error) {
+	unread := s.awaitUser(c)
 	r := s.rules.Load()
-	if r.open {
+	if unread != nil && !r.open {
+		return nil, unread
+	} else if r.open {
 		if !repeated {
 			s.audit.write(event{kind: eventLogin, method: byNothing, protocol: c.Protocol, remote: c.Remote})
 		}
@@ -67,6 +70,20 @@ func (s *Service) login(c engine.Credentials, repeated bool) (*Identity, error) 
 		return nil, err
 	}
 	return s.attempt(c, repeated, func() (*Identity, error) { return s.identify(s.rules.Load(), c) })
+}
+
+// awaitUser holds a login that may be a stored user's while a cluster node has
+// yet to read those. To be told that its password is wrong would make a client give up.
+func (s *Service) awaitUser(c engine.Credentials) error {
+	if s.attached.Load() || s.options.AwaitUsers == nil {
+		return nil
+	}
+	r := s.rules.Load()
+	named := c.User != "" && !isJWT(c.Password) || verifiedCertificate(c.TLS) != nil
+	if !named || r.users[c.User] != nil || r.certified(c.TLS) != nil {
+		return nil
+	}
+	return s.options.AwaitUsers()
 }
 
 // attempt runs one check of credentials under the throttle, and records how it went.
@@ -110,7 +127,7 @@ func (s *Service) identify(r *rules, c engine.Credentials) (*Identity, error) {
 	named, certified, token := r.users[c.User], r.certified(c.TLS), c.Token
 	if named != nil && named.secret != nil && c.Password != "" {
 		if s.verify(named.secret, c) {
-			return &Identity{method: byPassword, name: named.name}, nil
+			return &Identity{method: byPassword, name: named.name, secret: named.secret}, nil
 		} else if !isJWT(c.Password) {
 			// Falling back on a token or certificate would let their holder guess for free.
 			return nil, errWrongLogin()

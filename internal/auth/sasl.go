@@ -117,6 +117,7 @@ type scramExchange struct {
 	credentials  engine.Credentials
 	conversation *scram.ServerConversation
 	secret       *secret // nil for an unknown user
+	unread       error   // why the stored users are not known
 	steps        int
 	prompted     bool
 }
@@ -129,6 +130,9 @@ func newSCRAM(s *Service, mechanism string, c engine.Credentials) *scramExchange
 	}
 	server, _ := digest.NewServer(func(name string) (scram.StoredCredentials, error) {
 		x.credentials.User = name
+		if x.unread = s.awaitUser(x.credentials); x.unread != nil {
+			return scram.StoredCredentials{}, x.unread
+		}
 		u := s.rules.Load().users[name]
 		if u == nil || u.secret == nil {
 			// An unknown user gets a steady salt too, and fails only at the proof.
@@ -157,7 +161,9 @@ func (x *scramExchange) Step(response []byte) ([]byte, engine.Identity, bool, er
 	}
 	x.steps++
 	reply, err := x.conversation.Step(string(response))
-	if x.steps == 1 && err == nil {
+	if x.unread != nil {
+		return nil, nil, true, x.unread
+	} else if x.steps == 1 && err == nil {
 		return []byte(reply), nil, false, nil
 	}
 	identity, err := x.service.attempt(x.credentials, false, func() (*Identity, error) {
@@ -166,7 +172,7 @@ func (x *scramExchange) Step(response []byte) ([]byte, engine.Identity, bool, er
 		}
 		// The password may have changed since the first step.
 		if u := x.service.rules.Load().users[x.credentials.User]; x.conversation.Valid() && u != nil && u.secret == x.secret {
-			return &Identity{method: byPassword, name: u.name}, nil
+			return &Identity{method: byPassword, name: u.name, secret: u.secret}, nil
 		}
 		return nil, errWrongLogin()
 	})

@@ -29,7 +29,9 @@ type Options struct {
 	Log    *slog.Logger
 	// Custom, if set, judges the logins that match no user and no issuer.
 	Custom func(context.Context, engine.Credentials) (Verdict, error)
-	Now    func() time.Time // nil means time.Now
+	// AwaitUsers, if set, waits a while for the first Attach, and returns why it has not come.
+	AwaitUsers func() error
+	Now        func() time.Time // nil means time.Now
 }
 
 // Verdict is a login that an issuer or a custom authenticator vouches for.
@@ -43,6 +45,7 @@ type Verdict struct {
 type Service struct {
 	options  Options
 	rules    atomic.Pointer[rules]
+	attached atomic.Bool // the rules hold the stored users
 	audit    *auditLog
 	throttle *throttle
 	// hashing bounds the password hashes under way, so that a storm of logins
@@ -129,6 +132,7 @@ func (s *Service) Attach(e *engine.Engine) error {
 	if err := s.readUsers(); err != nil {
 		return err
 	}
+	s.attached.Store(true)
 	if r := s.rules.Load(); r.empty {
 		return r.config.CheckOpen()
 	}
