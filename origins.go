@@ -26,6 +26,9 @@ func (b *Broker) guardOrigins(next http.Handler) http.Handler {
 			forbid(w, "a broker with no users does not answer under the DNS name %.200q, which anyone could point at it: "+
 				"use localhost or an IP address, add users, or list http://%.200[1]s in http.origins", host)
 			return
+		case origin == "" && !isProbe && isEmbedded(r):
+			forbid(w, "pages from other origins may not embed this API: use fetch, and list the origin in http.origins")
+			return
 		case origin == "" || strings.EqualFold(pageHost, r.Host):
 		case !ws.OriginListed(c.HTTP.Origins, origin):
 			forbid(w, "pages from %.200q may not use this API: list that origin in http.origins", origin)
@@ -42,6 +45,13 @@ func (b *Broker) guardOrigins(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// isEmbedded reports a browser's request for a foreign page's image, script or
+// the like, which has no Origin. A link that the user follows is not one.
+func isEmbedded(r *http.Request) bool {
+	site := r.Header.Get("Sec-Fetch-Site")
+	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Mode") != "navigate"
 }
 
 // mayBeRebound reports whether a stranger could own the name that a request came under.

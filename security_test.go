@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -285,4 +286,52 @@ func TestForeignPagesCannotUseAnOpenBroker(t *testing.T) {
 	}
 	_, err := waggle.Start(waggle.Options{InMemory: true, Flags: []string{"--listen=0.0.0.0:0"}})
 	wantError(t, err, "--insecure")
+}
+
+func TestAForeignPageCannotEmbedTheAPI(t *testing.T) {
+	t.Parallel()
+	b := start(t, "", waggle.Options{})
+	for from, want := range map[[2]string]int{
+		{"cross-site", "no-cors"}: http.StatusForbidden, {"same-site", "no-cors"}: http.StatusForbidden,
+		{"cross-site", "navigate"}: http.StatusOK, {"same-origin", "no-cors"}: http.StatusOK,
+	} {
+		request := must(http.NewRequest(http.MethodGet, "http://"+b.http+"/api/v1/queues", nil))
+		request.Header, request.Close = http.Header{"Sec-Fetch-Site": {from[0]}, "Sec-Fetch-Mode": {from[1]}}, true
+		response := must(http.DefaultClient.Do(request))
+		if _ = response.Body.Close(); response.StatusCode != want {
+			t.Errorf("%v gave %s", from, response.Status)
+		}
+	}
+}
+
+func TestCreatingASubscriptionCannotReplaceAStrangers(t *testing.T) {
+	t.Parallel()
+	b := start(t, users(map[string]string{"ann": "{match: chat, allow: create}"})+"topics: [{name: pay, subscriptions: [ledger]}]", waggle.Options{})
+	ok(t, b.api("root").send("/topic/pay", "kept"))
+	wantError(t, b.api("ann").do(http.MethodPut, struct{}{}, "topics", "chat", "subscriptions", "ledger"), "exists with another topic")
+	if depth := b.api("root").depth("durable:ledger"); depth != 1 {
+		t.Errorf("the subscription has %d messages", depth)
+	}
+}
+
+func TestAConsoleSessionEndsWithItsPassword(t *testing.T) {
+	t.Parallel()
+	const file = "users: [{name: root, password: %s, roles: admin}]"
+	b := start(t, fmt.Sprintf(file, "old"), waggle.Options{})
+	browser := &http.Client{Jar: must(cookiejar.New(nil)), Transport: &http.Transport{DisableKeepAlives: true}}
+	status := func(response *http.Response, err error) int {
+		ok(t, err)
+		defer response.Body.Close()
+		return response.StatusCode
+	}
+	status(browser.Post("http://"+b.http+"/api/v1/session", "application/json", strings.NewReader(`{"user": "root", "password": "old"}`)))
+	for _, step := range []struct {
+		password string
+		want     int
+	}{{"old", http.StatusOK}, {"new", http.StatusUnauthorized}} {
+		ok(t, b.reload(fmt.Sprintf(file, step.password)))
+		if got := status(browser.Get("http://" + b.http + "/api/v1/queues")); got != step.want {
+			t.Errorf("with the %s password in the file, the session got %d", step.password, got)
+		}
+	}
 }

@@ -67,13 +67,8 @@ func createSubscription(c *Call) (any, error) {
 		return nil, err
 	}
 	subscription := engine.Subscription{Name: c.Path("subscription"), Durable: true, Shared: true, Global: true}
-	link, err := c.connect(false)
-	if err != nil {
-		return nil, err
-	}
-	old, err := link.FindSubscription(subscription)
-	link.Close()
-	existed := err == nil
+	// The name may be taken on a topic that the caller has no right to.
+	old, existed := c.Engine.DeclaredSubscription(subscription.Name)
 	// In JMS, subscribing on other terms replaces a subscription. Here that would lose its messages unasked.
 	if existed && (old.Topic != a.Name || old.Selector != request.Selector) {
 		return nil, refuse(api.CodeConflict, "the subscription %q exists with another topic or selector: delete its queue first, or choose another name", subscription.Name)
