@@ -288,11 +288,13 @@ func (d *decoder) peek(mapping *yaml.Node, key string) string {
 	return ""
 }
 
+const typographicQuotes = "“”‘’„"
+
 func trim(text string) string { return strings.TrimFunc(text, unicode.IsSpace) }
 
 func (d *decoder) scalar(text string, v reflect.Value, f field) error {
 	text = trim(text)
-	if strings.IndexAny(text, "“”‘’„") == 0 {
+	if strings.IndexAny(text, typographicQuotes) == 0 {
 		return fmt.Errorf("%s has typographic quotes, which YAML takes as part of the text: use \" or none", text)
 	}
 	if v.Kind() == reflect.String {
@@ -376,6 +378,8 @@ func (d *decoder) secret(key string, node *yaml.Node) Secret {
 			d.errorf(node, key, "is the mark of a hidden secret, not the secret: "+forms)
 		case strings.HasPrefix(text, "${") && strings.HasSuffix(text, "}"):
 			d.errorf(node, key, "${...} is not expanded: write {env: NAME} to read the environment")
+		case node.Style == 0 && node.Line > 0 && strings.IndexAny(text, typographicQuotes) == 0:
+			d.errorf(node, key, "has typographic quotes, which YAML takes as part of the secret: use \" or none")
 		}
 		if node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
 			return NewSecret(strings.TrimRight(node.Value, "\n"))

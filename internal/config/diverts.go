@@ -19,7 +19,7 @@ type Divert struct {
 }
 
 func (d *Divert) check(at *place) {
-	if _, err := engine.ParseAddress(d.From, engine.AnyKind); err != nil && d.From != "" {
+	if _, err := ParseMatch(d.From); err != nil && d.From != "" {
 		at.key("from").errorf("%v", err)
 	}
 	if len(d.To) == 0 && at.key("to").isSet() {

@@ -28,6 +28,8 @@ func TestBridgesDivertsAndJNDIAreChecked(t *testing.T) {
 		"diverts: [{name: a, from: x, to: [x]}]":                                                                  "cycle, a -> a",
 		"diverts: [{name: a, from: 'x.#', to: [x.audit]}]":                                                        "cycle, a -> a",
 		"diverts: [{name: s, from: w, to: [x]}, {name: a, from: x, to: [y]}, {name: b, from: y, to: [/queue/x]}]": "cycle, a -> b -> a",
+		"diverts: [{name: a, from: 'x*', to: [y]}]":                                                               "taken as plain text",
+		"diverts: [{name: a, from: 'x::s', to: [y]}]":                                                             "names a subscription",
 		"diverts: [{name: a, from: x, to: ['y.*']}]":                                                              "pattern",
 		"diverts: [{name: a, from: x, to: [y], selector: 'a ='}]":                                                 "selector",
 

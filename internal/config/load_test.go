@@ -126,6 +126,7 @@ func TestRefusals(t *testing.T) {
 		{"users: [a]", "can never log in"},
 		{"users: [{name: a, password_hash: abc}]", "not a whole Waggle password hash"},
 		{"users: [{name: a, password: {env: UNSET}}]", "UNSET is not set"},
+		{"users: [{name: a, password: “pasted”}]", "typographic quotes"},
 		{"users: [{name: a, password: '${X}'}]", "write {env: NAME}"},
 		{"roles: [{name: admin, grants: [{match: a, allow: send}]}]", "built in"},
 		{"oidc: {issuer: 'http://example.com', audience: a}", "must be an https URL"},
