@@ -137,7 +137,8 @@ func TestMessagesShareTheirAllocations(t *testing.T) {
 		for range 20 {
 			allocations = min(allocations, testing.AllocsPerRun(1, func() { l.round(nil) }))
 		}
-		if allocations > loopBatch/4 {
+		// A durable round takes about 60, the test disk's included; one for each message would add 250.
+		if allocations > 100 {
 			t.Errorf("durable %v: %.0f allocations for %d messages", durable, allocations, loopBatch)
 		}
 	}
