@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -218,14 +219,20 @@ func (w *workload) consume(source string) session {
 	}
 }
 
+// withAMQP ends by dropping the socket. A clean close would tell the broker that
+// what is unsettled was never seen, and it would rightly come back unmarked.
 func withAMQP(ctx context.Context, n *node, work func(context.Context, *amqp.Session) error) error {
 	ctx, cancel := context.WithTimeout(ctx, answerWait)
 	defer cancel()
-	conn, err := amqp.Dial(ctx, "amqp://"+n.client, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()})
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", n.client)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
+	defer socket.Close()
+	conn, err := amqp.NewConn(ctx, socket, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()})
+	if err != nil {
+		return err
+	}
 	session, err := conn.NewSession(ctx, nil)
 	if err != nil {
 		return err

@@ -128,11 +128,19 @@ func (r *Report) checkMessage(m *message) {
 		r.add(Lost, m.key, "was not acknowledged, and did not come back")
 	}
 	if m.any(func(a, b *Delivery) bool { return !b.marked && (!a.marked || a.precedes(b)) }) {
-		r.add(Unmarked, m.key, "was repeated as a first delivery")
+		r.add(Unmarked, m.key, "was repeated as a first delivery:"+m.story())
 	}
 	if m.any(func(a, b *Delivery) bool { return a.acked(confirmed) && (a.precedes(b) || b.acked(confirmed)) }) {
-		r.add(Revived, m.key, "was delivered again although its acknowledgement was confirmed")
+		r.add(Revived, m.key, "was delivered again although its acknowledgement was confirmed:"+m.story())
 	}
+}
+
+// story lists the deliveries, with the history's own clock.
+func (m *message) story() (text string) {
+	for _, d := range m.deliveries {
+		text += fmt.Sprintf(" {attached at %d, seen at %d, marked %t, acknowledgement confirmed %t}", d.receiver.opened, d.seen, d.marked, d.acked(confirmed))
+	}
+	return text
 }
 
 // any reports whether two different deliveries are so related.
