@@ -46,7 +46,7 @@ var feed = engine.ConsumerOptions{Address: topic("news"), Subscription: engine.S
 
 func simulate(t *testing.T, seed uint64) {
 	s := &simulation{world: newWorld(t, seed)}
-	s.history.t = t
+	s.t = t
 	s.skew, s.maxLogBytes = true, []int64{256, 1 << 20}[s.intN(2)]
 	s.policy = func(a engine.Address) engine.Policy {
 		p := engine.DefaultPolicy(a.Kind)

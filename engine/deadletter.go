@@ -119,7 +119,7 @@ func (q *queue) deadLetter(d departure, body *segment, tries uint16) *item {
 	now := q.engine.nowMillis()
 	it := &item{lane: d.run.lane, durable: d.run.durable}
 	var m message.Message
-	m.Locate(it.envelope.read(body.record(d.index)), nil)
+	m.Locate(it.read(body.record(d.index)), nil)
 	edit := message.Edit{ClearExpiry: true, ClearSchedule: true, SetAnnotations: []message.Pair{
 		{Key: AnnotationReason, Value: d.reason},
 		{Key: AnnotationOriginAddress, Value: body.address.Name},

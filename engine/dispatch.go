@@ -109,7 +109,7 @@ func (q *queue) serves(c, sole *Consumer, policy *Policy) bool {
 	case q.forwarding() || c.collector():
 		return c.collector()
 	}
-	return !q.paused && (sole == nil || sole == c) && !(policy.Ordered && q.retrying > 0)
+	return !q.paused && (sole == nil || sole == c) && (!policy.Ordered || q.retrying == 0)
 }
 
 // share deals messages to consumers of one rank, one each in turn.

@@ -96,7 +96,7 @@ func Open(o Options) (*Engine, error) {
 	e.startMillis, e.sweeper.engine = e.nowMillis(), e
 	e.generation.Store(1)
 	e.tasks.init()
-	e.peers.init()
+	e.initPeers()
 	e.close = sync.OnceValue(e.shutDown)
 	e.setSettings(o.Settings)
 	if err := e.recover(); err != nil {

@@ -26,7 +26,7 @@ func newRig(t *testing.T, options Options) *rig {
 	r := &rig{T: t, disk: storetest.NewDisk(), options: options}
 	r.start()
 	t.Cleanup(func() {
-		if err := r.Engine.Close(); err != nil {
+		if err := r.Close(); err != nil {
 			t.Errorf("closing: %v", err)
 		}
 		r.disk.Fail(errPowerCut)
@@ -46,7 +46,7 @@ func (r *rig) restart(crash bool) {
 	if crash {
 		r.disk.Fail(errPowerCut)
 	}
-	if err := r.Engine.Close(); err != nil && !errors.Is(err, errPowerCut) {
+	if err := r.Close(); err != nil && !errors.Is(err, errPowerCut) {
 		r.Fatalf("closing: %v", err)
 	}
 	r.disk = r.disk.Crash(errPowerCut)

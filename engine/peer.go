@@ -74,7 +74,7 @@ type peers struct {
 	heldNotices atomic.Int32
 }
 
-func (p *peers) init() {
+func (p *peers) initPeers() {
 	p.byShard, p.borrowing, p.questions = map[uint64]*peer{}, map[uint32]*Consumer{}, map[uint64]chan<- answer{}
 	p.collectors, p.feeds = map[collectorKey]*collector{}, map[string]int{}
 }

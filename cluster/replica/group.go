@@ -399,7 +399,7 @@ func (g *Group) publish(withLag bool) {
 	}
 	changed := next.Leader != old.Leader || next.Term != old.Term || next.CanLead != old.CanLead ||
 		!slices.Equal(next.Voters, old.Voters) || !slices.Equal(next.Learners, old.Learners)
-	if !changed && !(withLag && leading) {
+	if !changed && (!withLag || !leading) {
 		return
 	} else if leading {
 		next.Lag = g.lag()

@@ -260,7 +260,8 @@ func (db *DB) shutDown() error {
 	}
 	// After a failed write Pebble may never let go of its locks.
 	select {
-	case <-finished:
+	case err := <-finished:
+		db.options.Log.Debug("closed the failed store", "error", err)
 	case <-time.After(failedCloseWait):
 	}
 	return db.sequencer.Err()
@@ -299,7 +300,8 @@ func (db *DB) guarded(work func() error) error {
 	case <-db.sequencer.Failed():
 	}
 	select {
-	case <-result:
+	case err := <-result:
+		db.options.Log.Debug("the failed store gave up", "error", err)
 	case <-time.After(failedCloseWait):
 	}
 	return db.sequencer.Err()
