@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"github.com/wagglemq/waggle/engine/selector"
+	"github.com/wagglemq/waggle/store"
 )
 
 // Consumer receives from one queue.
@@ -42,6 +43,9 @@ type Consumer struct {
 	scan     *scan
 	schedule *scheduleCursor
 	refused  map[uint64]struct{}
+	// horizon is the queue's last write before an operator's job began. The job
+	// waits for those messages, which the depth counted, but not for later ones.
+	horizon store.Ticket
 	// allowed is the credit, of which the outbox has already used some.
 	allowed, peakCredit int64
 	outbox              []handover
@@ -142,7 +146,7 @@ func (q *queue) attach(c *Consumer, now int64) {
 	q.consumers = slices.Insert(q.consumers, sort.Search(len(q.consumers), func(i int) bool { return q.consumers[i].rank() < c.rank() }), c)
 	q.joinScan(c)
 	if c.operator {
-		c.schedule = &scheduleCursor{consumer: c}
+		c.schedule, c.horizon = &scheduleCursor{consumer: c}, q.lastTicket
 	}
 }
 

@@ -18,6 +18,8 @@ type rig struct {
 	disk    *storetest.Disk
 	options Options
 	reads   atomic.Int64
+	// syncTime is how long each write takes to become safe.
+	syncTime atomic.Int64
 }
 
 var errPowerCut = errors.New("power cut")
@@ -35,7 +37,7 @@ func newRig(t *testing.T, options Options) *rig {
 }
 
 func (r *rig) start() {
-	go r.disk.KeepSyncing(func() time.Duration { return 0 })
+	go r.disk.KeepSyncing(func() time.Duration { return time.Duration(r.syncTime.Load()) })
 	r.options.Shard = countedShard{r.disk.Space(7), &r.reads}
 	r.Engine = must(Open(r.options))
 }

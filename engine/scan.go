@@ -193,7 +193,9 @@ func (d *dispatcher) nextIn(c *Consumer, sc *scan, priority uint8, l *lane) (*ru
 			}
 		}
 		if r != nil && r.visibleAt > d.committed {
-			d.await(r.visibleAt)
+			if d.await(r.visibleAt); c != nil && r.visibleAt <= c.horizon {
+				return nil, 0, pending
+			}
 			return nil, 0, nothing
 		}
 		if r != nil && r.ready == 0 && !extends && !seesWaiting {
