@@ -220,11 +220,34 @@ func (n *Node) Drain(ctx context.Context, name, to string) (status.Drain, error)
 	if !slices.ContainsFunc(l.members(), func(other *nodeRecord) bool { return other != node && other.eligible() && n.heardLately(other.ID) }) {
 		return status.Drain{}, engine.Errorf(engine.Invalid, "no other node is alive and staying to take what %s holds; add one first", name)
 	}
+	if missing := n.neededForDrain(l, node); missing != "" && !node.Draining {
+		return status.Drain{}, engine.Errorf(engine.Invalid, "without %s the cluster would have no majority, as it has not heard from %s; "+
+			"first start what is missing, retire it with `waggle cluster remove`, or add a node", name, missing)
+	}
 	err = n.changeNode(ctx, node.ID, func(record *nodeRecord) { record.Draining, record.DrainTo = true, cmp.Or(target, record.DrainTo) })
 	if err != nil {
 		return status.Drain{}, err
 	}
 	return n.DrainProgress(ctx, name)
+}
+
+// neededForDrain names the silent nodes if a drain cannot end without them:
+// one live node is no majority of the replicas that it shares with them.
+func (n *Node) neededForDrain(l *layout, leaving *nodeRecord) string {
+	live, silent := 0, []string{}
+	for _, other := range l.members() {
+		switch {
+		case other == leaving || !other.staying():
+		case n.heardLately(other.ID):
+			live++
+		default:
+			silent = append(silent, other.Name)
+		}
+	}
+	if live > 1 {
+		return ""
+	}
+	return strings.Join(silent, ", ")
 }
 
 // DrainProgress also answers for a node that a drain has removed.
@@ -248,6 +271,9 @@ func (n *Node) DrainProgress(_ context.Context, name string) (status.Drain, erro
 		if shard.replicaOn(node.ID) != 0 {
 			progress.Phase = "copying its replicas to other nodes"
 		}
+	}
+	if missing := n.neededForDrain(l, node); missing != "" {
+		progress.Phase = "waiting for " + missing + " to return, or for a new node"
 	}
 	return progress, nil
 }
