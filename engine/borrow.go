@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"hash/crc32"
 	"slices"
 
 	"github.com/wagglemq/waggle/internal/wire"
@@ -20,7 +21,15 @@ type borrower struct {
 	loans         map[*loan]struct{}
 	drainDeadline int64
 	// seen keeps a browser from showing a message twice while it moves to its queue's home.
-	seen map[MessageID]struct{}
+	seen map[sighting]struct{}
+}
+
+// sighting tells messages apart. An id alone does not: what two subscriptions
+// dead-letter shares one, and so does a diverted copy that is moved to its original.
+type sighting struct {
+	id       MessageID
+	arrived  int64
+	checksum uint32
 }
 
 // source is a borrower's dealings with one other shard.
@@ -178,6 +187,11 @@ func (b *borrower) ask(now int64) (waiting bool) {
 		}
 		waiting = waiting || src.asking || src.has || !src.probed
 	}
+	if c.draining && c.operator && now >= b.drainDeadline {
+		// A job or an export must not pass for complete because a shard, or its
+		// own reader, was slow. The deadline only makes it notice a lost shard.
+		b.drainDeadline = now + drainMillis
+	}
 	if !c.draining || now >= b.drainDeadline {
 		b.drainDeadline = 0
 		return false
@@ -258,7 +272,6 @@ func (b *borrower) take(s *step, src *source, in *wire.Reader) {
 			}
 			l.size = int64(body.size(i)) + l.tailBytes
 			src.received++
-			src.peer.borrowed.Add(1)
 			if b.drainDeadline != 0 {
 				b.drainDeadline = s.now + drainMillis
 			}
@@ -268,6 +281,7 @@ func (b *borrower) take(s *step, src *source, in *wire.Reader) {
 				}
 				continue
 			}
+			src.peer.borrowed.Add(1)
 			hasRoom := c.credit() > 0 && !c.windowFull()
 			b.loans[l], c.held, c.heldBytes = struct{}{}, c.held+1, c.heldBytes+l.size
 			if c.guard != nil && !c.guard.allows(body.address) {
@@ -285,12 +299,13 @@ func (b *borrower) firstSight(body *segment, i int) bool {
 	if b.consumer.queue.home.Load() == 0 {
 		return true
 	} else if b.seen == nil || len(b.seen) == maxSeen {
-		b.seen = map[MessageID]struct{}{}
+		b.seen = map[sighting]struct{}{}
 	}
 	var v envelope
-	v.read(body.record(i))
-	_, seen := b.seen[v.id]
-	b.seen[v.id] = struct{}{}
+	encoded := v.read(body.record(i))
+	key := sighting{v.id, v.arrived, crc32.ChecksumIEEE(encoded)}
+	_, seen := b.seen[key]
+	b.seen[key] = struct{}{}
 	return !seen
 }
 

@@ -295,7 +295,9 @@ func (l *lender) answer(d *dispatcher) {
 	for _, h := range c.outbox {
 		l.unconfirmed = append(l.unconfirmed, h.ref(c))
 	}
-	l.session.peer.lent.Add(int64(len(c.outbox)))
+	if !c.browser {
+		l.session.peer.lent.Add(int64(len(c.outbox)))
+	}
 	l.session.link.Send(frame)
 	c.outbox, c.outboxBytes, c.allowed = reuse(c.outbox), 0, 0
 	l.asked, l.armed, l.minAge = false, result == nothing, 0
