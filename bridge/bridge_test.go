@@ -372,3 +372,25 @@ func TestMoveLeavesWhatIsRefusedAndCanBeRepeated(t *testing.T) {
 		t.Fatalf("got %+v, %v, and %d arrived", moved, err, to.depth("r"))
 	}
 }
+
+func TestTheDeadLettersOfOneMessageAllCross(t *testing.T) {
+	t.Parallel()
+	from, to := startNode(t, enginetest.Options{}), startNode(t, enginetest.Options{})
+	var subscribers []*localSource
+	for range 2 {
+		subscriber, err := from.client().openSource(addressOf(t, "/topic/orders"), "", 1)
+		must(t, err)
+		subscribers = append(subscribers, subscriber)
+	}
+	from.send("/topic/orders", numbered(0, 1)...)
+	for _, subscriber := range subscribers {
+		p, err := subscriber.next(t.Context())
+		must(t, err)
+		must(t, subscriber.reject(t.Context(), p, "poison"))
+	}
+	from.bridge("b", config.Push, to.url, "DLQ", nil)
+	from.await("b", func(b api.Bridge) bool { return b.Forwarded == 2 })
+	if depth := to.depth("DLQ"); depth != 2 {
+		t.Errorf("the far side kept %d of the 2 dead letters", depth)
+	}
+}

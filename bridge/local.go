@@ -2,6 +2,8 @@ package bridge
 
 import (
 	"context"
+	"fmt"
+	"hash/crc32"
 	"sync"
 
 	"github.com/wagglemq/waggle/engine"
@@ -133,10 +135,18 @@ func (s *localSource) next(ctx context.Context) (*parcel, error) {
 	}
 	d := s.taken[0]
 	s.taken[0], s.taken = engine.Delivery{}, s.taken[1:]
-	p := &parcel{ref: d.Ref, key: d.ID.String(), expiresMillis: d.ExpiresMillis}
+	p := &parcel{ref: d.Ref, expiresMillis: d.ExpiresMillis}
 	p.message.Locate(d.Data, d.Tail)
-	p.size = p.message.Size()
+	p.size, p.key = p.message.Size(), localKey(&d, &p.message)
 	return p, nil
+}
+
+// localKey names one stay of a message in a queue. Its id alone would make the
+// far side drop, as repeats, a diverted copy that an operator replays and all
+// but one of the dead letters that a topic's subscriptions make of one message.
+func localKey(d *engine.Delivery, m *message.Message) string {
+	origin := crc32.ChecksumIEEE(m.Annotation(engine.AnnotationOriginQueue).Bytes())
+	return fmt.Sprintf("%s-%x-%x", d.ID, d.ArrivedMillis, origin)
 }
 
 func (s *localSource) take() (ready bool, err error) {
