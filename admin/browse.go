@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/engine"
@@ -23,6 +24,8 @@ const (
 	// maxSummarized and maxGroups bound the work and the size of a dead-letter summary.
 	maxSummarized = 1_000_000
 	maxGroups     = 10_000
+	// evidencePatience bounds a diagnosis's look at a queue's head.
+	evidencePatience = 3 * time.Second
 )
 
 // browseRights are the rights of which either shows a queue's messages.
@@ -69,7 +72,9 @@ func newFilter(selectorText, reason, origin string, ids []string) (f filter, err
 	}
 	for _, text := range ids {
 		id, err := engine.ParseMessageID(text)
-		if err != nil {
+		if err != nil && strings.HasPrefix(text, "ID:") {
+			return f, invalid("%q is a JMS message id, not the id that a listing shows: find the message with the selector JMSMessageID = '%s'", text, text)
+		} else if err != nil {
 			return f, invalid("%q is not a message's id: give the 32 hex digits that a listing shows as id", text)
 		}
 		f.ids = append(f.ids, id)
@@ -213,11 +218,20 @@ func (c *Call) streamBody(d *engine.Delivery) error {
 // firstWaiting looks near a queue's head for a message that nobody holds. It
 // is only evidence, so any failure just leaves it out.
 func (c *Call) firstWaiting(q *engine.QueueDetail) (first *api.Message) {
-	_ = c.browse(q.Name, filter{}, min(q.InFlight, 10_000)+1, func(d *engine.Delivery) error {
-		if d.InFlight {
+	link, err := c.connect(false)
+	if err != nil {
+		return nil
+	}
+	defer link.Close()
+	// What keeps the queue's messages from its consumers may keep them from a browser too.
+	ctx, cancel := context.WithTimeout(c.Context(), evidencePatience)
+	defer cancel()
+	_ = link.walk(ctx, q.Name, filter{}, true, min(q.InFlight, 10_000)+1, func(batch []engine.Delivery) error {
+		at := slices.IndexFunc(batch, func(d engine.Delivery) bool { return !d.InFlight })
+		if at < 0 {
 			return nil
 		}
-		if view, err := viewMessage(d, 0); err == nil {
+		if view, err := viewMessage(&batch[at], 0); err == nil {
 			first = &view
 		}
 		return errEnough

@@ -127,6 +127,7 @@ func TestJobsPickMessagesAndKeepOrder(t *testing.T) {
 	c.fill("q", 900)
 	c.do("POST /queues/q/pause", "")
 	id := c.messages("q")[300].ID
+	c.refused("GET /queues/q/messages/ID:42", "", api.CodeInvalid, "JMSMessageID = 'ID:42'")
 	c.job("move", "q", api.Job{Selector: "n >= 300", To: "high", DryRun: true}, 600, 0)
 	c.refused("GET /queues/high", "", api.CodeNotFound, "")
 	c.job("move", "q", api.Job{Selector: "n >= 300", To: "high"}, 600, 0)
