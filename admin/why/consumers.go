@@ -14,7 +14,11 @@ import (
 
 func (x *examination) noConsumer() {
 	q := x.Queue
-	if len(x.active)+len(x.standby) > 0 || q.Depth == 0 {
+	// A bridge that is down is the missing consumer, and has its own finding.
+	bridgeDown := slices.ContainsFunc(x.Bridges, func(b api.Bridge) bool {
+		return b.Queue == q.Name && b.Direction == "push" && b.State != api.BridgeRunning
+	})
+	if len(x.active)+len(x.standby) > 0 || q.Depth == 0 || bridgeDown {
 		return
 	}
 	evidence := []string{x.backlog()}

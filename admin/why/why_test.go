@@ -111,7 +111,7 @@ func TestEachCause(t *testing.T) {
 			"stuck", "similar-name", []string{"dropped 8 messages"}},
 		{"bridge", with(waiting(), func(f *Facts, _ *queue) {
 			f.Bridges = []api.Bridge{{Name: "hq", Queue: "orders", Direction: "push", State: api.BridgeRetrying, URL: "amqp://hq", LastError: "connection refused", Since: ago(time.Minute)}, {Queue: "other"}}
-		}), "stuck", "bridge no-consumer", []string{"forwards this queue to amqp://hq, cannot connect", "connection refused"}},
+		}), "stuck", "bridge", []string{"forwards this queue to amqp://hq, cannot connect", "connection refused"}},
 		{"a dead-letter queue needs no consumer", with(waiting(), func(f *Facts, _ *queue) { f.DeadLetterQueue = true }), "waiting", "dead-letters", []string{"waggle message retry orders --all"}},
 		{"where the messages went", with(with(waiting(idle("")), nothing), func(_ *Facts, q *queue) { q.In, q.DeadLettered = 4, 4 }),
 			"empty", "dead-letters", []string{"waggle message retry DLQ --origin orders"}},
