@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -66,7 +67,11 @@ func (r *Run) printCluster(c status.Cluster) {
 				replicas = append(replicas, text)
 			}
 		}
-		t.Add(node.Name, node.State, node.Zone, node.Address, node.Backlog, node.Consumers, node.IdleCredit, in, out, leader, strings.Join(replicas, ", "))
+		figures := []any{node.Backlog, node.Consumers, node.IdleCredit, in, out}
+		if slices.Contains(c.Unreachable, node.Name) {
+			figures = slices.Repeat([]any{""}, len(figures)) // not known, which is not zero
+		}
+		t.Add(slices.Concat([]any{node.Name, node.State, node.Zone, node.Address}, figures, []any{leader, strings.Join(replicas, ", ")})...)
 	}
 	r.Print(t, "No nodes.")
 	for _, warning := range c.Warnings {
@@ -95,6 +100,7 @@ func (b Builder) clusterDrain() *cobra.Command {
 			}
 			progress, err := r.watchDrain(ctx, path, progress)
 			if err == nil {
+				defer r.warnIfFragile(r.Args[0])
 				return r.Report(progress, "Drained %s: everything has moved, and it has left the cluster.", r.Args[0])
 			}
 			if r.JSON {
@@ -109,6 +115,14 @@ func (b Builder) clusterDrain() *cobra.Command {
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "stop waiting after this `DURATION` (default never)")
 	_ = cmd.RegisterFlagCompletionFunc("to", b.complete("NODE"))
 	return cmd
+}
+
+// warnIfFragile says so if a node's leaving has cost the cluster its failover.
+func (r *Run) warnIfFragile(left string) {
+	c, err := client.Get[status.Cluster](r, r.Client, "/nodes")
+	if err == nil && c.FailuresTolerated == 0 && c.Self != left {
+		r.warn("Warning: %s", c.Safety)
+	}
 }
 
 // watchDrain follows a drain to its end, and returns the last that it learnt.

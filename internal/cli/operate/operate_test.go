@@ -251,11 +251,12 @@ func TestBadBackupLeavesNoFile(t *testing.T) {
 func TestClusterCommands(t *testing.T) {
 	cluster := new(admintest.Cluster)
 	s := newShell(t, "", cluster.Install)
-	s.run("cluster status", 0, "One more failure", "node1 alive - - 5 0 0 9 7 node1 node1, node3 (lag 1,200)", "node3 dead", "another file", "lacks node3")
+	s.run("cluster status", 0, "One more failure", "node1 alive - - 5 0 0 9 7 node1 node1, node3 (lag 1,200)", "node3 dead - - - - - - - - -", "another file", "lacks node3")
 	s.run("cluster drain node9", 1, "no live node")
 	s.run("cluster drain node2 --to node1 --timeout 700ms", 3, "not done after 700ms", "100 left to move", "again to resume")
 	cluster.SetPace(50)
 	s.run("cluster drain node2 --json", 0, `"to":"node1"`, `"done":true`)
+	s.run("cluster drain node2", 0, "Drained node2", "Warning: One more failure")
 	s.run("cluster remove node2 --yes", 1, "drain it instead")
 	s.run("cluster remove node3 --yes", 0, "Removed")
 }
