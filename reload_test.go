@@ -90,7 +90,7 @@ func TestReloadingUnderLoad(t *testing.T) {
 		inForce(generation)
 	}
 	// The second is sound as a file, and fails only once the broker tries it.
-	for _, flaw := range []string{"limits: {consumer: 5}", "log: {audit: no/such/directory/audit}"} {
+	for _, flaw := range []string{"limits: {consumer: 5}", "log: {audit: .}"} {
 		wantError(t, b.reload(file(4)+flaw), "nothing was changed")
 		inForce(3)
 	}

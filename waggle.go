@@ -108,6 +108,11 @@ func Start(o Options) (*Broker, error) {
 	for _, note := range b.config.Current().Overridden() {
 		b.log.Warn("a setting is overridden", "detail", note)
 	}
+	if o.Standalone {
+		for variable, meant := range config.MisspeltVariables(os.Environ()) {
+			b.log.Warn("an environment variable sets nothing", "variable", variable, "did_you_mean", meant)
+		}
+	}
 	return b, nil
 }
 

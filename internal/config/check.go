@@ -3,10 +3,14 @@ package config
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -264,8 +268,20 @@ func (r *Role) check(at *place) {
 }
 
 func (g *Grant) check(at *place) {
-	if _, err := ParseMatch(g.Match); err != nil {
+	if match, err := ParseMatch(g.Match); err != nil {
 		at.key("match").errorf("%v", err)
+	} else if (engine.Address{Name: match.Name}).Temporary() {
+		at.key("match").errorf("has no effect: temporary destinations need no right, and only their owner may consume")
+	}
+}
+
+func (l *Log) check(at *place) {
+	if l.Audit == "" {
+		return
+	}
+	dir := filepath.Dir(string(l.Audit))
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		at.key("audit").errorf("there is no directory %s: make it, or choose another path", dir)
 	}
 }
 

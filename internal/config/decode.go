@@ -259,6 +259,11 @@ func (d *decoder) list(key string, node *yaml.Node, v reflect.Value, f field) {
 			nameKey := fieldsOf(v.Type().Elem())[0].key
 			// A bare word stands for an item that has only its name.
 			if item.Kind == yaml.ScalarNode && !isNull(item) {
+				if before, _, glued := strings.Cut(item.Value, ":"); glued && v.Type().Elem() == reflect.TypeFor[User]() {
+					// What follows the colon may be a password.
+					d.errorf(item, key, "%q is followed by a colon and more: write {name: NAME, password: PASSWORD}", before)
+					continue
+				}
 				name := textNode(nameKey)
 				name.Line = item.Line
 				item = &yaml.Node{Kind: yaml.MappingNode, Line: item.Line, Content: []*yaml.Node{name, item}}

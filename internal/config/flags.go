@@ -39,6 +39,28 @@ func (f serveFlag) variable() string {
 	return "WAGGLE_" + strings.ToUpper(strings.ReplaceAll(f.name, "-", "_"))
 }
 
+// MisspeltVariables maps each WAGGLE_ variable that is close to one of serve's onto that one.
+// Others are none of its business: Kubernetes sets some for a service named waggle.
+func MisspeltVariables(environ []string) map[string]string {
+	const prefix = "WAGGLE_"
+	known := []string{"CONFIG"}
+	for _, f := range serveFlags() {
+		known = append(known, strings.TrimPrefix(f.variable(), prefix))
+	}
+	meant := map[string]string{}
+	for _, entry := range environ {
+		variable, _, _ := strings.Cut(entry, "=")
+		name, ours := strings.CutPrefix(variable, prefix)
+		if !ours || slices.Contains(known, name) || strings.Contains(name, "PORT") || strings.Contains(name, "SERVICE_") {
+			continue
+		}
+		if nearest, likely := Nearest(name, known); likely {
+			meant[variable] = prefix + nearest
+		}
+	}
+	return meant
+}
+
 // target finds the flag's field in c.
 func (f serveFlag) target(c *Config) (v reflect.Value, found field) {
 	v = reflect.ValueOf(c).Elem()

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -147,6 +148,9 @@ func TestRefusals(t *testing.T) {
 		{"defaults: {ordered: true}\npolicies: [{match: '#', ordered: false}]", "defaults.ordered: has no effect since policies[#]"},
 		{"queues: [{name: a, subscriber_backlog: 1MiB}]", "has no effect on a queue"},
 		{"queues: [{name: a, auto_delete_after: 1m}]", "has no effect on a declared queue"},
+		{"defaults: {max_depth: 1, overflow: dead-letter-oldest, dead_letter_queue: none}", "would drop messages"},
+		{"roles: [{name: r, grants: [{match: 'temp-queue:a', allow: send}]}]", "has no effect: temporary"},
+		{"log: {audit: /nonexistent/audit}", "there is no directory /nonexistent"},
 		{"queues: [{name: a, dead_letter_queue: a}]", "is the queue itself"},
 	} {
 		if _, err := Load(Source{Text: []byte(c[0]), Getenv: environment()}); err == nil || !strings.Contains(err.Error(), c[1]) {
@@ -289,4 +293,22 @@ func FuzzLoad(f *testing.F) {
 			t.Fatalf("%v changed in\n%s", changed, printed)
 		}
 	})
+}
+
+func TestAPasswordBehindAUserNameIsNotPrinted(t *testing.T) {
+	if _, err := Load(Source{Text: []byte("users:\n- alice:hush")}); err == nil || strings.Contains(err.Error(), "hush") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMisspeltVariablesAreNamed(t *testing.T) {
+	got := MisspeltVariables([]string{
+		"WAGGLE_MEMORYLIMIT=1g", "WAGGLE_CLUSTER_SECRT=hush", "WAGGLE_DATA_DIR=/data",
+		"WAGGLE_DATA=x", "WAGGLE_CONFIG=x", "WAGGLE_URL=x", "WAGGLE_USER=x", "WAGGLE_ARGS=x", "HOME=x",
+		"WAGGLE_PORT=x", "WAGGLE_SERVICE_PORT_HTTP=1", "WAGGLE_CLUSTER_SERVICE_HOST=x", "WAGGLE_CLUSTER_PORT=x",
+	})
+	want := map[string]string{"WAGGLE_MEMORYLIMIT": "WAGGLE_MEMORY_LIMIT", "WAGGLE_CLUSTER_SECRT": "WAGGLE_CLUSTER_SECRET", "WAGGLE_DATA_DIR": "WAGGLE_DATA"}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
 }

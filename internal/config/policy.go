@@ -238,6 +238,9 @@ func (t *policyTable) check(l *layer, at *place) {
 	if !possible(func(p engine.Policy) bool { return p.Overflow == engine.Wait }) {
 		at.needless("without overflow: wait", "overflow_wait")
 	}
+	if v.Overflow != nil && *v.Overflow == overflowNames()[engine.DeadLetterOldest] && v.DeadLetterQueue != nil && strings.EqualFold(*v.DeadLetterQueue, none) {
+		at.key("overflow").errorf("would drop messages, as dead_letter_queue is none: name a queue, or write drop-oldest")
+	}
 	if v.RedeliveryDelay != nil && v.MaxRedeliveryDelay != nil && *v.MaxRedeliveryDelay != 0 && *v.MaxRedeliveryDelay < *v.RedeliveryDelay {
 		at.key("max_redelivery_delay").errorf("is shorter than redelivery_delay, which then has no effect")
 	}
