@@ -118,6 +118,9 @@ func describeShard(l *layout, record *shardRecord, lead *replica.State) *status.
 	return shard
 }
 
+// farBehindEntries is the lag at which a replica could not yet stand in for another.
+const farBehindEntries = 100
+
 // judgeSafety finds the group that is closest to losing its majority.
 func (n *Node) judgeSafety(s *status.Cluster, l *layout, leads map[uint64]*replica.State) {
 	groups := map[uint64][]uint64{}
@@ -132,14 +135,17 @@ func (n *Node) judgeSafety(s *status.Cluster, l *layout, leads map[uint64]*repli
 		s.Safety = "This node is in no cluster: " + why.Error() + "."
 		return
 	}
-	margin, fewestVoters := maxCatalogVoters, maxCatalogVoters
+	margin, fewestVoters, copying := maxCatalogVoters, maxCatalogVoters, false
 	for id, voters := range groups {
+		var lag map[uint64]uint64
 		if lead := leads[id]; lead != nil {
-			voters = lead.Voters
+			voters, lag = lead.Voters, lead.Lag
 		}
 		live := 0
 		for _, member := range voters {
-			if n.heardLately(nodeOf(member)) {
+			if heard := n.heardLately(nodeOf(member)); heard && lag[member] > farBehindEntries {
+				copying = true
+			} else if heard {
 				live++
 			}
 		}
@@ -156,7 +162,7 @@ func (n *Node) judgeSafety(s *status.Cluster, l *layout, leads map[uint64]*repli
 		s.Safety = "One node holds the only copy of the data. Add two nodes to survive the loss of one."
 	case nodes == 2:
 		s.Safety = "Two nodes give no failover: if either stops, the other stops serving too. Add a third."
-	case fewestVoters < shardReplicas && len(s.Unreachable) == 0:
+	case (copying || fewestVoters < shardReplicas) && len(s.Unreachable) == 0:
 		s.Safety = "No node can fail yet: replicas are still being copied."
 	default:
 		s.Safety = "No further node can fail without some data going out of reach. Bring the missing node back, or add one and remove it."

@@ -231,6 +231,11 @@ func (g *Group) run() {
 }
 
 func (g *Group) step(m *pb.Message) {
+	// A restarted replica has forgotten the leader whose lease it may have
+	// backed, so it gives no vote until that is over. A hand-over has a context.
+	if kind := m.GetType(); (kind == pb.MsgVote || kind == pb.MsgPreVote) && len(m.Context) == 0 && time.Since(g.epoch) < electionTicks*g.options.Tick {
+		return
+	}
 	g.heardAt[m.GetFrom()] = g.ticks
 	_ = g.raft.Step(m)
 }
