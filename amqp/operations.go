@@ -115,7 +115,7 @@ func (c *conn) collect() {
 		return
 	}
 	var done engine.Op
-	done, c.failures = c.client.Progress(c.failures[:0])
+	done, c.failures = c.client.Progress(c.failures)
 	failures := c.failures
 	for c.operations.len() > 0 && c.operations.front().op <= done {
 		if c.operations.front().link != nil {
@@ -147,6 +147,11 @@ func (c *conn) collect() {
 			c.operations = fifo[operation]{}
 		}
 	}
+	// A run of settlements is answered as one, so a failure within it must wait for its end.
+	if c.operations.len() == 0 || c.operations.front().session == nil {
+		failures = nil
+	}
+	c.failures = append(c.failures[:0], failures...)
 	c.writeConfirmation()
 }
 

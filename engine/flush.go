@@ -120,6 +120,7 @@ func (c *Conn) flushWith(tx *Tx) {
 }
 
 func (c *Conn) applySettlements() {
+	defer crashOnPanic()
 	for rest := c.settlements; len(rest) > 0; {
 		q := rest[0].ref.consumer.queue
 		s := c.engine.begin()

@@ -65,6 +65,7 @@ func (e *Engine) publish(p *publication) (store.Ticket, error) {
 }
 
 func (e *Engine) apply(p *publication) (store.Ticket, error) {
+	defer crashOnPanic()
 	windows, err := e.lockWindows(p.checks)
 	if err != nil {
 		return 0, err

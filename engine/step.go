@@ -2,6 +2,8 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -43,11 +45,23 @@ func (e *Engine) begin() *step {
 
 // with runs change as a step on one queue, and returns the ticket of its writes.
 func (e *Engine) with(q *queue, change func(*step)) store.Ticket {
+	defer crashOnPanic()
 	s := e.begin()
 	s.queues = append(s.queues, q)
 	s.lock()
 	change(s)
 	return s.finish()
+}
+
+// crashOnPanic is deferred wherever queues are locked. Connections and HTTP
+// requests survive their own panics, but one in a step leaves its queues locked
+// and half changed: stuck without a word, where a restart would recover them.
+func crashOnPanic() {
+	if cause := recover(); cause != nil {
+		report := fmt.Sprintf("a fault in the engine: %v\n%s", cause, debug.Stack())
+		go func() { panic(report) }()
+		select {}
+	}
 }
 
 // lock locks the queues that have been put in s.queues.

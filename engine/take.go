@@ -31,6 +31,7 @@ type Delivery struct {
 // a drain: the credit is now zero. An error means that the engine has closed
 // the consumer and taken back all that it held.
 func (c *Consumer) Take(deliveries []Delivery) (_ []Delivery, drained bool, err error) {
+	defer crashOnPanic()
 	q := c.queue
 	s := q.engine.begin()
 	s.queues = append(s.queues, q)

@@ -180,6 +180,7 @@ func (t *Tx) absorb(p *parcel) bool {
 
 // abort undoes the transaction's work. Whatever the client adds later is undone at once.
 func (t *Tx) abort(why error) {
+	defer crashOnPanic()
 	if t.err != nil {
 		return
 	}
