@@ -156,6 +156,27 @@ func TestStartOnFailingDiskReturnsAnError(t *testing.T) {
 	}
 }
 
+func TestManifestIsDurableBeforeItsMarker(t *testing.T) {
+	disk, markers := vfs.NewCrashableMem(), 0
+	watched := errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if _, manifest, _ := strings.Cut(op.Path, ".MANIFEST-"); op.Kind == errorfs.OpCreate && manifest != "" {
+			markers++
+			if _, err := disk.CrashClone(vfs.CrashCloneCfg{}).Stat("/data/db/MANIFEST-" + manifest); err != nil {
+				t.Errorf("a power cut could leave %s pointing at nothing: %v", op.Path, err)
+			}
+		}
+		return nil
+	}))
+	for range 2 {
+		db := mustOpen(t, Options{Dir: "/data", FS: watched})
+		put(t, db, "B", 1, 10)
+		check(t, db.Close())
+	}
+	if markers < 2 {
+		t.Errorf("saw %d markers, want one for each start", markers)
+	}
+}
+
 // smallDisk reports the free space that a test sets.
 type smallDisk struct {
 	vfs.FS

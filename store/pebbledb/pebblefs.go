@@ -1,6 +1,7 @@
 package pebbledb
 
 import (
+	"errors"
 	"runtime"
 	"strings"
 
@@ -38,10 +39,17 @@ func (f folderFile) Sync() error {
 
 func (f pebbleFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := f.FS.Create(path, category)
-	if name := f.PathBase(path); err == nil && strings.HasPrefix(name, "MANIFEST-") {
-		file = &manifestFile{File: file, db: f.db, written: manifestMark{name: name}}
+	name := f.PathBase(path)
+	if err != nil || !strings.HasPrefix(name, "MANIFEST-") {
+		return file, err
 	}
-	return file, err
+	// Pebble syncs the folder only after it has made the marker that points
+	// here, so a power cut could keep the marker and lose the manifest.
+	if err := f.db.syncFolder(f.PathDir(path)); err != nil {
+		f.db.failWrite(err)
+		return nil, errors.Join(err, file.Close())
+	}
+	return &manifestFile{File: file, db: f.db, written: manifestMark{name: name}}, nil
 }
 
 // manifestFile notes how much of Pebble's list of tables is durable, for the witness.
