@@ -22,7 +22,7 @@ func TestASlowExportGetsEveryNodesMessages(t *testing.T) {
 		}
 		a.awaitDepth("large", count)
 		export := a.client().inspect("large")
-		export.Allow(2*count, true)
+		export.Allow(10_000, true) // more than one ask sets aside, so the credit alone does not keep the drain open
 		var got []engine.Delivery
 		for drained, rounds := false, 0; !drained; rounds++ {
 			time.Sleep(5 * time.Second)
