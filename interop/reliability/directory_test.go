@@ -26,7 +26,11 @@ func TestSecondProcessIsRefused(t *testing.T) {
 
 func TestDamageFoundWhileServingStopsTheBroker(t *testing.T) {
 	b := broker.Start(t, broker.Options{})
-	check(t, numbered{0, 2000, to("destination:/queue/q")}.send(connect(t, b)))
+	// Few at a time make small blocks. Before it reports a bad one, Pebble
+	// searches it for a flipped bit, which takes long in a large block.
+	for c, n := connect(t, b), 0; n < 2000; n += 10 {
+		check(t, numbered{n, n + 10, to("destination:/queue/q")}.send(c))
+	}
 	b.Kill()
 	b.Restart() // which turns the log into a table
 	b.Stop()
