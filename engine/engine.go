@@ -49,7 +49,8 @@ type Engine struct {
 	// the subscriptions. Whatever caches those compares them.
 	generation, topology atomic.Uint64
 
-	memoryBudget       int64
+	memoryBytes        int64
+	queueCount         atomic.Int64
 	memory, indexBytes atomic.Int64
 	relieving          atomic.Bool
 
@@ -86,7 +87,7 @@ var errStopping = Errorf(Unavailable, "the broker is stopping; connect again, or
 func Open(o Options) (*Engine, error) {
 	e := &Engine{
 		shard: o.Shard, shardID: o.Shard.ID(), node: o.Node, hooks: o.Hooks, now: o.Now, cluster: o.Cluster,
-		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), memoryBudget: cmp.Or(o.MemoryBytes, defaultMemoryBytes),
+		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), memoryBytes: cmp.Or(o.MemoryBytes, defaultMemoryBytes),
 		queues: map[string]*queue{}, byID: map[uint64]*queue{}, topics: map[string]*topic{}, bindings: map[string][]*queue{},
 		windows: map[Address]*window{}, conns: map[string]*Conn{}, clients: map[string]*Conn{},
 	}
@@ -226,6 +227,14 @@ func (e *Engine) whyStopped() error {
 		return Errorf(Unavailable, "%v", err)
 	}
 	return errStopping
+}
+
+// queueOverheadBytes is about what a queue costs beside its messages.
+const queueOverheadBytes = 1200
+
+// memoryBudget is what messages may take. Very many queues leave them less.
+func (e *Engine) memoryBudget() int64 {
+	return max(e.memoryBytes/4, e.memoryBytes-e.queueCount.Load()*queueOverheadBytes)
 }
 
 // MemoryInUse returns how much the messages in memory take.

@@ -203,7 +203,7 @@ func (e *Engine) relieveMemory() {
 		slices.SortFunc(residents, func(a, b resident) int { return cmp.Compare(b.bytes, a.bytes) })
 		for _, aheadBytes := range [...]int64{maxSegmentBytes, 0} {
 			for _, r := range residents {
-				if e.memory.Load() < e.memoryBudget*3/4 {
+				if e.memory.Load() < e.memoryBudget()*3/4 {
 					return
 				}
 				e.shard.Throttle()

@@ -59,7 +59,7 @@ func (x *laneIndex) add(q *queue, field selector.Field, l *lane, r *run) bool {
 	head, _ := l.head()
 	stale, _ := slices.BinarySearch(x.seqs, head)
 	x.seqs, x.hashes = x.seqs[stale:], x.hashes[stale:]
-	if e.indexBytes.Add(-int64(stale)*indexEntryBytes) > e.memoryBudget/4 {
+	if e.indexBytes.Add(-int64(stale)*indexEntryBytes) > e.memoryBudget()/4 {
 		return false
 	}
 	var look inspector

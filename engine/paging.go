@@ -30,10 +30,10 @@ const (
 )
 
 func (e *Engine) readAheadBytes() int64 {
-	if e.memory.Load() > e.memoryBudget {
+	if e.memory.Load() > e.memoryBudget() {
 		return 1
 	}
-	return min(e.memoryBudget/16, 2<<20)
+	return min(e.memoryBudget()/16, 2<<20)
 }
 
 func (q *queue) wantLoad(wanted load) {
@@ -198,13 +198,13 @@ func (q *queue) readSpan(wanted load, stretch span) error {
 // trimIfLarge pages out once the queue, or the whole engine, holds too much.
 func (q *queue) trimIfLarge(s *step) {
 	e := q.engine
-	if q.residentBytes > max(q.trimAt, e.memoryBudget/4) {
+	if q.residentBytes > max(q.trimAt, e.memoryBudget()/4) {
 		q.trim(s, 2*e.readAheadBytes())
-		q.trimAt = q.residentBytes + e.memoryBudget/8
-	} else if q.residentBytes < e.memoryBudget/8 {
+		q.trimAt = q.residentBytes + e.memoryBudget()/8
+	} else if q.residentBytes < e.memoryBudget()/8 {
 		q.trimAt = 0
 	}
-	if e.memory.Load() > e.memoryBudget {
+	if e.memory.Load() > e.memoryBudget() {
 		e.relieveMemory()
 	}
 }

@@ -67,6 +67,7 @@ func (e *Engine) newQueue(id uint64, def definition) (*queue, error) {
 
 func (e *Engine) register(q *queue) {
 	e.queues[q.def.Name], e.byID[q.id] = q, q
+	e.queueCount.Store(int64(len(e.byID)))
 	if q.filter == nil {
 		return
 	}
@@ -127,6 +128,7 @@ func (e *Engine) deleteQueue(q *queue, condition func() bool) (deleted bool) {
 	}
 	delete(e.queues, q.def.Name)
 	delete(e.byID, q.id)
+	e.queueCount.Store(int64(len(e.byID)))
 	if q.filter != nil {
 		same := func(other *queue) bool { return other == q }
 		if name := q.def.Binding.Topic; q.filter.wild {
