@@ -252,3 +252,17 @@ func TestOldMessageDoesNotPinItsNeighbours(t *testing.T) {
 		b.wantTexts(boundedQueue, body)
 	})
 }
+
+func TestMessageRejectedDuringAStopComesBackMarked(t *testing.T) {
+	withBounds(t, func(*Policy) {}, func(b *bounded) {
+		b.put(boundedQueue, "seen")
+		held := b.receive(must(b.conn.Consume(ConsumerOptions{Address: boundedQueue})), 1)
+		b.closing.Store(true) // too late for the move
+		b.conn.Settle(held[0].Ref, Reject)
+		b.conn.Flush()
+		b.restart(false)
+		if again := b.receive(must(b.connect().Consume(ConsumerOptions{Address: boundedQueue})), 1); len(again) != 1 || again[0].Count != 1 {
+			b.Fatalf("got %+v, want the message marked as a repeat", again)
+		}
+	})
+}

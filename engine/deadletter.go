@@ -147,3 +147,14 @@ func completeDepartures(s *step, departures []departure) {
 	clear(q.leaving[:len(departures)])
 	q.leaving = q.leaving[len(departures):]
 }
+
+// markRejected is for a clean stop, after which only tries show that a message
+// was seen: a rejected one that has not been moved yet will be delivered again.
+func (q *queue) markRejected(s *step) {
+	for _, d := range q.leaving {
+		if slot := &d.run.slots[d.index]; d.reason == reasonRejected && slot.tries == 0 {
+			slot.addTry()
+			s.touch(d.run)
+		}
+	}
+}

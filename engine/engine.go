@@ -126,6 +126,7 @@ func (e *Engine) shutDown() error {
 	}
 	e.tasks.wait()
 	e.dropPeers()
+	e.eachActive((*queue).markRejected)
 	for _, q := range e.allQueues() {
 		q.mu.Lock()
 		if q.timer != nil {
