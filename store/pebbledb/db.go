@@ -220,7 +220,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { db.foundDamage(info.Details) },
 		},
 	}
-	if options.FS == vfs.Default {
+	if db.options.FS == vfs.Default {
 		options.FS = logFS{options.FS, db}
 	}
 	options.TargetFileSizes[0] = 16 << 20

@@ -1,9 +1,0 @@
-//go:build !linux
-
-package pebbledb
-
-import "github.com/cockroachdb/pebble/v2/vfs"
-
-func setDirect(vfs.File, bool) bool { return false }
-
-func refusesDirect(error) bool { return false }
