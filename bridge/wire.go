@@ -129,9 +129,14 @@ func (w *wire) collect(transfer codec.Value, payload []byte) {
 	if more, _ := transfer.Index(5).Bool(); more {
 		return
 	}
+	// Once one has been ignored all must be, or a later one would take its place.
 	select {
-	case w.arrivals <- w.partial:
 	case <-w.ignoring:
+	default:
+		select {
+		case w.arrivals <- w.partial:
+		case <-w.ignoring:
+		}
 	}
 	w.partial = arrival{}
 }

@@ -122,3 +122,15 @@ func TestAddressesAreSpelledForEachBroker(t *testing.T) {
 		t.Errorf("got %v", kind)
 	}
 }
+
+func TestAClosedWirePassesOnNoLaterArrival(t *testing.T) {
+	w := newWire(nil, 1<<10)
+	w.arrivals = make(chan arrival, 100) // always ready, like a pump that still waits
+	w.ignoreArrivals()
+	for range cap(w.arrivals) {
+		w.collect(nil, []byte("late"))
+	}
+	if len(w.arrivals) > 0 {
+		t.Fatalf("%d arrivals were passed on with gaps between them", len(w.arrivals))
+	}
+}
