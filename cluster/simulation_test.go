@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -85,6 +86,14 @@ func simulate(t *testing.T, seed uint64) {
 		}
 		s.pause(1000)
 	}
+	// Faults may have blocked every send so far, and then nothing would be tested.
+	before := s.confirmations()
+	s.eventually(time.Minute, func() error {
+		if s.confirmations() == before {
+			return errors.New("no send has been confirmed since the healing")
+		}
+		return nil
+	})
 	s.producing.Store(false)
 	s.producers.Wait()
 	s.settle()
@@ -96,9 +105,6 @@ func simulate(t *testing.T, seed uint64) {
 		}
 		return s.missing()
 	})
-	if len(s.confirmed) == 0 {
-		t.Error("nothing was confirmed, so nothing was tested")
-	}
 }
 
 func (s *simulation) pause(maxMillis int) {
@@ -341,6 +347,12 @@ func (h *history) shared(by *client, got []received) bool {
 		parts := strings.Split(d.text, "/")
 		return len(parts) == 3 && h.groupHolder[parts[2]] != by
 	})
+}
+
+func (h *history) confirmations() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.confirmed)
 }
 
 func (h *history) missing() error {
