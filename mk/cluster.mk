@@ -9,8 +9,8 @@ cluster: build ## Start three local nodes, until Ctrl-C
 chaos: ## Inject ROUNDS (200) faults into real clusters, from SEED on; FAULT picks one kind (Linux, root)
 	$(CHAOS_TEST) -run '^TestFaults$$' -chaos.rounds=$(or $(ROUNDS),200) -chaos.seed=$(or $(SEED),0) -chaos.fault='$(FAULT)'
 
-chaos-check: ## Show that the fault runs catch a build that confirms before replication
-	$(CHAOS_TEST) -run '^TestCheckerCatchesEarlyConfirmation$$'
+chaos-check: ## Show that the fault runs catch a build that confirms before replication, and check catching up
+	$(CHAOS_TEST) -run '^(TestCheckerCatchesEarlyConfirmation|TestCatchingUpStaysWithinTheMemoryLimit)$$'
 
 simulate: ## Run SEEDS (10000) seeds of the cluster simulation, from SEED on
 	$(GO) test -count=1 -timeout 0 ./cluster -run '^(TestSimulation|TestIdleTrafficDoesNotGrowWithQueues)$$' -sim.seeds=$(or $(SEEDS),10000) -sim.first=$(or $(SEED),0)
