@@ -2,7 +2,6 @@ package waggle
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
 	"net/url"
@@ -15,7 +14,6 @@ import (
 	"github.com/wagglemq/waggle/cluster/gossip"
 	"github.com/wagglemq/waggle/cluster/status"
 	"github.com/wagglemq/waggle/engine"
-	"github.com/wagglemq/waggle/internal/config"
 	"github.com/wagglemq/waggle/internal/telemetry"
 	"github.com/wagglemq/waggle/store/pebbledb"
 )
@@ -25,9 +23,6 @@ const engineWait = 5 * time.Second
 
 func (b *Broker) startCluster() (err error) {
 	c := b.config.Current().Cluster
-	if host, _, _ := net.SplitHostPort(c.Address); c.Secret.Reveal() == "" && !config.IsLoopback(host) {
-		return errors.New("--cluster " + c.Address + " is not a loopback address, so it needs --cluster-secret: any long random text, the same on every node")
-	}
 	if c.Expect == 0 && len(c.Join) == 0 {
 		c.Expect = 1
 	}

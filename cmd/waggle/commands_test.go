@@ -106,6 +106,9 @@ func TestConfigCommands(t *testing.T) {
 	s.fails(1, "nothing was changed", "config", "reload")
 	b.WriteConfig("acceptors: [0.0.0.0:5672]")
 	s.fails(1, "there are no users", "config", "check", b.ConfigFile())
+	b.WriteConfig("cluster: {address: '0.0.0.0:7946'}")
+	s.fails(1, "needs --cluster-secret", "config", "check", b.ConfigFile())
+	s.fails(1, "needs --cluster-secret", "serve", "--config", b.ConfigFile())
 
 	b.WriteConfig("memory_limit: 1GB\ndefaults: {default_ttl: 5s}")
 	contains(t, s.ok("config", "explain", "orders", "--config", b.ConfigFile()), "default_ttl 5s live")

@@ -62,13 +62,17 @@ func (c *Config) check(at *place) {
 // HasLogins reports whether the file names users or an issuer.
 func (c *Config) HasLogins() bool { return len(c.Users) > 0 || c.OIDC != nil }
 
-// CheckOpen returns why this configuration may not run with no users, or nil.
-func (c *Config) CheckOpen() error {
+func (c *Config) clientAddresses() []string {
 	addresses := []string{c.HTTP.Address}
 	for _, acceptor := range c.Acceptors {
 		addresses = append(addresses, acceptor.Address)
 	}
-	for _, address := range addresses {
+	return addresses
+}
+
+// CheckOpen returns why this configuration may not run with no users, or nil.
+func (c *Config) CheckOpen() error {
+	for _, address := range c.clientAddresses() {
 		if host, _, err := net.SplitHostPort(address); err == nil && !IsLoopback(host) && !c.Insecure {
 			return fmt.Errorf("%s is not a loopback address and there are no users, so anyone could do everything: "+
 				"add a user (`waggle user add NAME --role admin --config FILE`), or pass --insecure", address)
@@ -296,22 +300,5 @@ func (o *OIDC) check(at *place) {
 		if _, err := LoadAuthorities(o.CA); err != nil {
 			at.key("ca").errorf("%v", err)
 		}
-	}
-}
-
-func (c *Cluster) check(at *place) {
-	if c.Address == "" {
-		at.needless("without cluster.address (--cluster)", "join", "expect", "secret", "zone", "advertise", "advertise_client", "replace_after")
-		return
-	}
-	checkAddress(at.key("address"), c.Address)
-	for _, address := range c.Join {
-		checkAddress(at.key("join"), address)
-	}
-	if c.Advertise != "" {
-		checkAddress(at.key("advertise"), c.Advertise)
-	}
-	if c.AdvertiseClient != "" {
-		checkAddress(at.key("advertise_client"), c.AdvertiseClient)
 	}
 }

@@ -159,15 +159,3 @@ type Log struct {
 type Metrics struct {
 	Destinations int `key:"destinations" default:"1000" min:"1" doc:"How many queues, and how many topics, get series of their own. The rest are summed."`
 }
-
-// Cluster says how this node finds the others.
-type Cluster struct {
-	Address         string        `key:"address" doc:"HOST:PORT for gossip; node traffic uses the next port. It turns clustering on."`
-	Join            []string      `key:"join" doc:"Gossip addresses of other nodes. One DNS name may stand for all, and this node may be among them."`
-	Expect          int           `key:"expect" min:"1" doc:"How many nodes must meet to found the cluster."`
-	Secret          Secret        `key:"secret" doc:"Shared by all nodes. It encrypts and authenticates their traffic."`
-	Zone            string        `key:"zone" doc:"This node's failure zone. Replicas are spread over zones."`
-	Advertise       string        `key:"advertise" doc:"HOST:PORT at which other nodes reach this one, if not address."`
-	AdvertiseClient string        `key:"advertise_client" doc:"HOST:PORT at which clients reach this node, if not its first acceptor."`
-	ReplaceAfter    time.Duration `key:"replace_after" default:"10m" min:"1s" doc:"How long a node may be gone before its replicas are rebuilt elsewhere."`
-}

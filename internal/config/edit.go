@@ -55,7 +55,7 @@ func EditUser(path string, edit UserEdit) error {
 
 // LoadWithoutEnvironment loads a file for someone who lacks the broker's environment variables.
 func LoadWithoutEnvironment(path string) (*Config, error) {
-	return Load(Source{File: path, DefaultPorts: true, Getenv: func(name string) string {
+	return Load(Source{File: path, DefaultPorts: true, incomplete: true, Getenv: func(name string) string {
 		if slices.ContainsFunc(serveFlags(), func(f serveFlag) bool { return f.variable() == name }) {
 			return ""
 		}

@@ -38,6 +38,9 @@ type Source struct {
 	// DefaultPorts opens the standard ports where nothing names an address.
 	// Without it, nothing listens unless it is asked for.
 	DefaultPorts bool
+
+	// incomplete means that the broker has flags or variables that are not known here.
+	incomplete bool
 }
 
 // Default returns the configuration of a broker with no file, but for its acceptors.
@@ -70,7 +73,11 @@ func Load(source Source) (*Config, error) {
 		return nil, d.problems.err()
 	}
 	c.applyDefaultPorts(source.DefaultPorts)
-	checkAll(reflect.ValueOf(c), &place{config: c, origins: c.origins, problems: &d.problems})
+	top := &place{config: c, origins: c.origins, problems: &d.problems}
+	checkAll(reflect.ValueOf(c), top)
+	if !source.incomplete {
+		c.Cluster.checkSecret(top.key("cluster").key("address"))
+	}
 	if len(d.problems) > 0 {
 		return nil, d.problems.err()
 	}
