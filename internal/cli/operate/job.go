@@ -22,6 +22,12 @@ func (b Builder) job(verb, done, help string, examples ...string) *cobra.Command
 		} else if hasTarget && job.To == "" {
 			return misuse("say where to %s the messages: give --to", verb)
 		}
+		for i, id := range job.IDs {
+			var err error
+			if job.IDs[i], err = r.brokerID(id); err != nil {
+				return err
+			}
+		}
 		// A topic keeps a message only for its subscriptions, so moving there can lose it.
 		if !job.DryRun && !r.agreed() && (verb == "delete" || (verb == "move" && strings.HasPrefix(job.To, "/topic/"))) {
 			rehearsal := job
@@ -48,7 +54,7 @@ func (b Builder) job(verb, done, help string, examples ...string) *cobra.Command
 	}))
 	filterFlags(cmd, &job)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&job.IDs, "id", nil, "only the message with this `ID`; may be repeated")
+	flags.StringSliceVar(&job.IDs, "id", nil, "only the message with this `ID`, as list or send prints it; may be repeated")
 	flags.BoolVar(&job.All, "all", false, "every message")
 	flags.Int64Var(&job.Limit, "limit", 0, "stop after `N`")
 	flags.BoolVar(&job.DryRun, "dry-run", false, "count, and change nothing")

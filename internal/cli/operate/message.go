@@ -97,11 +97,14 @@ func preview(body api.Body) string {
 
 func (b Builder) messageShow() *cobra.Command {
 	var onlyBody bool
-	cmd := b.Command("show QUEUE ID", "Show one message", []string{"waggle message show DLQ ID", "waggle message show DLQ ID --body > body.bin"}, func(r *Run) error {
-		if onlyBody {
-			return r.download(r.queuePath("messages", r.Args[1], "body"))
+	cmd := b.Command("show QUEUE ID", "Show one message\n\nID is the one that list shows, or the message id that send prints.", []string{"waggle message show DLQ ID", "waggle message show DLQ ID --body > body.bin"}, func(r *Run) error {
+		id, err := r.brokerID(r.Args[1])
+		if err != nil {
+			return err
+		} else if onlyBody {
+			return r.download(r.queuePath("messages", id, "body"))
 		}
-		return Show(r, r.queuePath("messages", r.Args[1]), r.printMessage)
+		return Show(r, r.queuePath("messages", id), r.printMessage)
 	})
 	cmd.Flags().BoolVar(&onlyBody, "body", false, "print only the body, whole")
 	return cmd
@@ -187,7 +190,7 @@ func (b Builder) messageSend() *cobra.Command {
 			if err := r.Client.Upload(r, http.MethodPost, path+client.Query(query...), contentType, body, &sent); err != nil {
 				return err
 			}
-			return r.Report(sent, "Sent %s to %s.", sent.MessageID, sent.Address)
+			return r.Report(sent, "Sent %s to %s.", unambiguous(sent.MessageID), sent.Address)
 		})
 	flags := cmd.Flags()
 	flags.StringVar(&file, "file", "", "take the body from `FILE`")

@@ -119,6 +119,24 @@ func TestQueueAndMessageCommands(t *testing.T) {
 	s.run("top --count 2 --interval 100ms", 0, "orders 2 0 0 - - -", "orders 2 0 0 0 0 0", "no consumer")
 }
 
+func TestCommandsTakeTheIDThatSendPrints(t *testing.T) {
+	s := newShell(t, "")
+	s.run("message send q bystander", 0)
+	for _, flag := range []string{"", `--message-id "it's"`, "--message-id ID:AMQP_ULONG:7", "--message-id " + strings.Repeat("ab", 16)} {
+		id := `"` + strings.Fields(s.run("message send q wanted "+flag, 0))[1] + `"`
+		s.run("message show q "+id, 0, "Body (text, 6 B): wanted")
+		s.run("message show q --body "+id, 0, "wanted")
+		s.run("message move q --to other --id "+id, 0, "Moved 1 message.")
+		s.run("message show q "+id, 1, "there is no message")
+		s.run("message delete other --yes --id "+id, 0, "Deleted 1 message.")
+	}
+	for range 2 {
+		s.run("message send q twin --message-id same --json", 0, `{"address":"/queue/q","message_id":"same"}`)
+	}
+	s.run("message delete q --yes --id same", 1, "several messages")
+	s.run("queue show q", 0, "Depth: 3")
+}
+
 func TestTopicPolicyAndConnectionCommands(t *testing.T) {
 	s := newShell(t, "")
 	s.run("topic create prices", 0, "Created")
