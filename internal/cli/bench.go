@@ -44,7 +44,7 @@ A URL starts with amqp, amqps, stomp, stomps, ws or wss; the default is
 				err = o.Check()
 			}
 			if err != nil {
-				return &global.ExitError{Code: 2, Err: err}
+				return global.Misuse("%w", err)
 			}
 			return runBench(cmd, o, flags.JSON)
 		},

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -24,10 +22,6 @@ import (
 
 // farPasswordVariable holds the password for another broker, where no process list shows it.
 const farPasswordVariable = "WAGGLE_FAR_PASSWORD"
-
-func misuse(format string, args ...any) error {
-	return &global.ExitError{Code: 2, Err: fmt.Errorf(format, args...)}
-}
 
 func newBridge(flags *global.Flags) *cobra.Command {
 	b := operate.Builder{Flags: flags}
@@ -112,7 +106,7 @@ func newBridgeCreate(b operate.Builder) *cobra.Command {
 			"waggle bridge create prices --push amqps://a.example.com --push amqps://b.example.com --from /topic/prices --far-user shop --set when_full=wait",
 		}, func(r *operate.Run) error {
 			if (len(push) == 0) == (len(pull) == 0) || from == "" {
-				return misuse("a bridge needs --from ADDRESS, and either --push URL or --pull URL")
+				return global.Misuse("a bridge needs --from ADDRESS, and either --push URL or --pull URL")
 			}
 			settings := map[string]any{"direction": config.Push, "urls": append(push, pull...), "from": from}
 			if len(pull) > 0 {
@@ -130,7 +124,7 @@ func newBridgeCreate(b operate.Builder) *cobra.Command {
 			for _, pair := range more {
 				key, value, ok := strings.Cut(pair, "=")
 				if !ok {
-					return misuse("--set takes KEY=VALUE, as in --set window=100")
+					return global.Misuse("--set takes KEY=VALUE, as in --set window=100")
 				} else if inner, nested := strings.CutPrefix(key, "tls."); nested {
 					tls[inner], settings["tls"] = value, tls
 				} else {
@@ -157,61 +151,4 @@ func newBridgeCreate(b operate.Builder) *cobra.Command {
 	set.StringArrayVar(&more, "set", nil, "set `KEY=VALUE`, such as window=100 or tls.ca=/etc/waggle/far.pem; repeatable")
 	set.BoolVar(&replace, "replace", false, "replace a bridge of that name")
 	return cmd
-}
-
-func newJNDI(flags *global.Flags) *cobra.Command {
-	var cmd *cobra.Command
-	cmd = operate.Builder{Flags: flags}.Command("jndi", "Print jndi.properties for Qpid JMS\n\n"+
-		"It has the connection factories of the broker's configuration, with a failover URL over all nodes, and the queues and topics that you may use.",
-		[]string{"waggle jndi > jndi.properties"}, func(r *operate.Run) error {
-			response, err := r.Client.Open(r, http.MethodGet, "/jndi.properties", "", nil)
-			if err != nil {
-				return err
-			}
-			defer response.Body.Close()
-			text, err := io.ReadAll(response.Body)
-			if err == nil && r.JSON {
-				return r.Report(map[string]string{"properties": string(text)}, "")
-			} else if err == nil {
-				_, err = io.WriteString(cmd.OutOrStdout(), human.Lines(string(text)))
-			}
-			return err
-		})
-	return cmd
-}
-
-// newReady is the health check of an image that has no shell and no curl.
-func newReady(flags *global.Flags) *cobra.Command {
-	return &cobra.Command{
-		Use:     "ready",
-		Short:   "Exit with 0 if the broker can take durable sends; needs no login",
-		Example: "  waggle ready && waggle send orders hello",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			remote, err := flags.Resolve(global.DefaultURL)
-			if err != nil {
-				return err
-			}
-			request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, remote.URL.String()+"/readyz", nil)
-			if err != nil {
-				return err
-			}
-			httpClient := remote.HTTPClient()
-			httpClient.Timeout = 5 * time.Second
-			response, err := httpClient.Do(request)
-			if err != nil {
-				return err
-			}
-			defer response.Body.Close()
-			if response.StatusCode != http.StatusOK {
-				reason, _ := io.ReadAll(io.LimitReader(response.Body, 1000))
-				return errors.New("not ready: " + human.Line(strings.TrimSpace(string(reason))))
-			}
-			if flags.JSON {
-				return global.PrintJSON(cmd.OutOrStdout(), map[string]bool{"ready": true})
-			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), "ready")
-			return err
-		},
-	}
 }

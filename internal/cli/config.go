@@ -42,7 +42,7 @@ func apiClient(flags *global.Flags) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.New(remote.URL, remote.HTTPClient(), remote.Header()), nil
+	return remote.API(), nil
 }
 
 func newConfigCheck(flags *global.Flags) *cobra.Command {

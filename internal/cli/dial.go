@@ -31,17 +31,10 @@ func dialAMQP(ctx context.Context, flags *global.Flags) (*amqp.Conn, *amqp.Sessi
 	}
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	options := &amqp.ConnOptions{TLSConfig: remote.TLS, HostName: remote.URL.Hostname(), SASLType: amqp.SASLTypeAnonymous()}
-	switch {
-	case remote.Token != "":
-		options.SASLType = amqp.SASLTypePlain(remote.User, remote.Token)
-	case remote.User != "":
-		options.SASLType = amqp.SASLTypePlain(remote.User, remote.Password)
-	case remote.Password != "":
+	if remote.Password != "" && remote.User == "" && remote.Token == "" {
 		return nil, nil, errors.New("a password needs --user too")
-	case len(remote.TLS.Certificates) > 0:
-		options.SASLType = amqp.SASLTypeExternal("")
 	}
+	options := &amqp.ConnOptions{TLSConfig: remote.TLS, HostName: remote.URL.Hostname(), SASLType: remote.SASL()}
 	var conn *amqp.Conn
 	switch remote.URL.Scheme {
 	case "amqp", "amqps":

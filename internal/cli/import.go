@@ -1,18 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"strings"
-	"sync"
-	"time"
 
-	"github.com/Azure/go-amqp"
 	"github.com/spf13/cobra"
 
-	"github.com/wagglemq/waggle/bridge"
 	"github.com/wagglemq/waggle/internal/artemis"
 	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/cli/operate"
@@ -39,7 +33,7 @@ takes its value from -D, else from the environment, else from its default.`,
 			"  waggle import artemis hornetq-configuration.xml -D jboss.bind.address=0.0.0.0 > waggle.yaml",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return misuse("the file is missing: write `%s`", cmd.UseLine())
+				return global.Misuse("the file is missing: write `%s`", cmd.UseLine())
 			}
 			return nil
 		},
@@ -48,7 +42,7 @@ takes its value from -D, else from the environment, else from its default.`,
 			for _, definition := range definitions {
 				name, value, ok := strings.Cut(definition, "=")
 				if !ok {
-					return misuse("-D takes NAME=VALUE")
+					return global.Misuse("-D takes NAME=VALUE")
 				}
 				defined[name] = value
 			}
@@ -81,207 +75,4 @@ takes its value from -D, else from the environment, else from its default.`,
 	}
 	cmd.Flags().StringArrayVarP(&definitions, "define", "D", nil, "give a ${property} its value, as `NAME=VALUE`; repeatable")
 	return cmd
-}
-
-// parallelMoves bounds the queues that are moved at once, each over its own connections.
-const parallelMoves = 8
-
-type messageImport struct {
-	from, user, selector string
-	ca, cert, key        string
-	idle                 time.Duration
-	follow               bool
-}
-
-func newImportMessages(flags *global.Flags) *cobra.Command {
-	var m messageImport
-	cmd := &cobra.Command{
-		Use:   "messages --from URL QUEUE[=TARGET]...",
-		Short: "Move the backlog of queues from another AMQP 1.0 broker",
-		Long: `Move the backlog of queues from another AMQP 1.0 broker
-
-A message leaves the other broker only once Waggle has it on disk. Interrupt the
-command at any time and run it again to resume. A message that Waggle refuses
-stays where it was, and the exit code is 3.
-
-The other broker's password is read from ` + farPasswordVariable + `, or from the URL.
-` + urlHelp,
-		Example: "  waggle import messages --from amqp://old.example.com:61616 orders invoices\n" +
-			"  waggle import messages --from amqps://old.example.com --far-user admin --follow jms.queue.Orders=orders",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 || m.from == "" {
-				return misuse("name the other broker and at least one queue: write `%s`", cmd.UseLine())
-			}
-			return nil
-		},
-		RunE: func(cmd *cobra.Command, queues []string) error { return m.run(cmd, flags, queues) },
-	}
-	set := cmd.Flags()
-	set.StringVar(&m.from, "from", "", "the other broker's `URL`: amqp://HOST:PORT or amqps://HOST:PORT")
-	set.StringVar(&m.user, "far-user", "", "log in there as `NAME`")
-	set.StringVar(&m.ca, "far-tls-ca", "", "trust the certificates in this PEM `FILE` there")
-	set.StringVar(&m.cert, "far-tls-cert", "", "log in there with the client certificate in this PEM `FILE`")
-	set.StringVar(&m.key, "far-tls-key", "", "PEM `FILE` with that certificate's key")
-	set.StringVar(&m.selector, "selector", "", "move only messages that match this JMS `SELECTOR`")
-	set.DurationVar(&m.idle, "idle", 3*time.Second, "a queue is done when it has sent nothing for this `DURATION`")
-	set.BoolVar(&m.follow, "follow", false, "go on moving new messages until interrupted")
-	cmd.MarkFlagsMutuallyExclusive("idle", "follow")
-	return cmd
-}
-
-func (m *messageImport) source() (e bridge.Endpoint, err error) {
-	if e.URL, err = config.ParseBrokerURL(m.from); err != nil {
-		return e, misuse("--from: %v", err)
-	}
-	e.TLS, err = bridge.ClientTLS(&config.BridgeTLS{CA: config.Path(m.ca), Cert: config.Path(m.cert), Key: config.Path(cmp.Or(m.key, m.cert))})
-	password, _ := e.URL.User.Password()
-	e.SASL = saslFor(cmp.Or(m.user, e.URL.User.Username()), cmp.Or(password, os.Getenv(farPasswordVariable)), m.cert != "")
-	return e, err
-}
-
-func saslFor(user, secret string, certificate bool) amqp.SASLType {
-	switch {
-	case user != "":
-		return amqp.SASLTypePlain(user, secret)
-	case certificate:
-		return amqp.SASLTypeExternal("")
-	}
-	return amqp.SASLTypeAnonymous()
-}
-
-func waggleEndpoint(flags *global.Flags) (bridge.Endpoint, error) {
-	remote, err := flags.Resolve(defaultAMQPURL)
-	if err != nil {
-		return bridge.Endpoint{}, err
-	}
-	e := bridge.Endpoint{TLS: remote.TLS, SASL: saslFor(remote.User, remote.Password, len(remote.TLS.Certificates) > 0)}
-	if remote.Token != "" {
-		e.SASL = amqp.SASLTypePlain(remote.User, remote.Token)
-	}
-	if strings.HasPrefix(remote.URL.Scheme, "amqp") {
-		e.URL, err = config.ParseBrokerURL(remote.URL.String())
-		return e, err
-	}
-	e.URL, e.Dial = remote.URL, remote.DialWebSocket
-	return e, nil
-}
-
-// queueMove is the outcome for one queue.
-type queueMove struct {
-	Queue  string `json:"queue"`
-	Target string `json:"target"`
-	bridge.Moved
-	Error string `json:"error,omitempty"`
-}
-
-func (m *messageImport) run(cmd *cobra.Command, flags *global.Flags, queues []string) (err error) {
-	options := bridge.MoveOptions{Selector: m.selector, Idle: m.idle}
-	slots := make(chan struct{}, parallelMoves)
-	if m.follow {
-		options.Idle, slots = 0, make(chan struct{}, len(queues))
-	} else if m.idle <= 0 {
-		return misuse("--idle must be more than 0: use --follow to go on for ever")
-	}
-	if options.From, err = m.source(); err != nil {
-		return err
-	}
-	if options.To, err = waggleEndpoint(flags); err != nil {
-		return err
-	}
-	progress := moveProgress{out: cmd.ErrOrStderr(), started: time.Now(), shown: time.Now(), moves: make([]queueMove, len(queues))}
-	for i, queue := range queues {
-		source, target, _ := strings.Cut(queue, "=")
-		if target == "" {
-			// Of Artemis's ADDRESS::QUEUE and RabbitMQ's /queues/NAME, the last part is the queue.
-			parts := strings.Split(strings.TrimPrefix(source, "/queues/"), "::")
-			target = parts[len(parts)-1]
-		}
-		if source == "" || target == "" {
-			return misuse("%q names no queue: write QUEUE or QUEUE=TARGET", queue)
-		}
-		progress.moves[i] = queueMove{Queue: source, Target: target}
-	}
-	var moving sync.WaitGroup
-	for i := range queues {
-		slots <- struct{}{}
-		options := options
-		options.Source, options.Target = progress.moves[i].Queue, progress.moves[i].Target
-		options.Progress = func(moved bridge.Moved) { progress.update(i, moved, nil) }
-		moving.Go(func() {
-			moved, err := bridge.Move(cmd.Context(), options)
-			if !m.follow && cmd.Context().Err() != nil {
-				err = errInterrupted
-			}
-			progress.update(i, moved, err)
-			<-slots
-		})
-	}
-	moving.Wait()
-	return progress.finish(cmd.OutOrStdout(), flags.JSON)
-}
-
-// moveProgress keeps one line up to date on a terminal, and elsewhere adds one now and then.
-type moveProgress struct {
-	out            io.Writer
-	mu             sync.Mutex
-	started, shown time.Time
-	moves          []queueMove
-}
-
-func (p *moveProgress) update(i int, moved bridge.Moved, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.moves[i].Moved = moved; err != nil {
-		p.moves[i].Error = err.Error()
-	}
-	format, interval := "%s\n", 2*time.Second
-	if isTerminal(p.out) {
-		format, interval = "\r%.79s\x1b[K", 200*time.Millisecond
-	}
-	if time.Since(p.shown) < interval {
-		return
-	}
-	p.shown = time.Now()
-	var messages, bytes int64
-	problem := ""
-	for _, move := range p.moves {
-		messages, bytes, problem = messages+move.Messages, bytes+move.Bytes, cmp.Or(move.Problem, problem)
-	}
-	line := fmt.Sprintf("Moved %s (%s), %s a second", human.Count(messages, "message"), human.Bytes(bytes),
-		human.Number(int64(float64(messages)/time.Since(p.started).Seconds())))
-	fmt.Fprintf(p.out, format, human.Line(strings.TrimSuffix(line+"; "+problem, "; ")))
-}
-
-func (p *moveProgress) finish(out io.Writer, asJSON bool) error {
-	if isTerminal(p.out) {
-		fmt.Fprint(p.out, "\r\x1b[K")
-	}
-	unfinished, code := 0, 1
-	for _, move := range p.moves {
-		line := fmt.Sprintf("%s: moved %s (%s) to %s", move.Queue, human.Count(move.Messages, "message"), human.Bytes(move.Bytes), move.Target)
-		if move.Left > 0 {
-			line += fmt.Sprintf("; %s refused and left behind: %s", human.Number(move.Left), move.Problem)
-		}
-		if move.Error != "" {
-			line += "; stopped: " + move.Error
-		}
-		if move.Left > 0 || move.Error != "" {
-			unfinished++
-		}
-		if move.Error == "" || move.Messages > 0 {
-			code = 3 // part of the work is done
-		}
-		if !asJSON {
-			fmt.Fprintln(out, human.Line(line))
-		}
-	}
-	if asJSON {
-		if err := global.PrintJSON(out, map[string]any{"queues": p.moves}); err != nil {
-			return err
-		}
-	}
-	if unfinished > 0 {
-		return &global.ExitError{Code: code, Err: fmt.Errorf("%s not finished; nothing is lost, and the same command resumes", human.Count(unfinished, "queue"))}
-	}
-	return nil
 }

@@ -85,7 +85,7 @@ func (p *printer) print(received *amqp.Message) error {
 		}
 		text.WriteByte('\n')
 	}
-	if isTerminal(p.out) && !p.raw {
+	if global.IsTerminal(p.out) && !p.raw {
 		body, isText = []byte(human.Lines(string(body))), true
 	}
 	if text.Write(body); (isText || p.headers) && !p.raw && !bytes.HasSuffix(body, []byte("\n")) {

@@ -47,10 +47,10 @@ is 3 if --timeout passes before --count messages have come.
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.count < 1 || o.timeout < 0 {
-				return &global.ExitError{Code: 2, Err: errors.New("--count is at least 1 and --timeout not negative: --all and --follow have no count")}
+				return global.Misuse("--count is at least 1 and --timeout not negative: --all and --follow have no count")
 			}
 			if o.raw && flags.JSON {
-				return &global.ExitError{Code: 2, Err: errors.New("--raw has no effect with --json: give one")}
+				return global.Misuse("--raw has no effect with --json: give one")
 			}
 			if o.all {
 				// Silence must mark the end, as go-amqp cannot drain a queue: its drain withdraws the credit.
@@ -118,7 +118,7 @@ func (o *receiveOptions) take(ctx context.Context, receiver *amqp.Receiver) erro
 		case timedOut:
 			return &global.ExitError{Code: exitTimedOut, Err: fmt.Errorf("received %d of %s: none came for %v", received, human.Count(o.count, "message"), o.timeout)}
 		case errors.Is(err, context.Canceled):
-			return errInterrupted
+			return global.ErrInterrupted
 		case err != nil:
 			return err
 		}

@@ -44,9 +44,8 @@ func NewRoot() *cobra.Command {
 		SilenceErrors: true,
 	}
 	flags := global.Register(root)
-	root.AddCommand(newServe(flags), newSend(flags), newReceive(flags), newConfig(flags), newUser(flags), newVersion(flags))
-	root.AddCommand(newBench(flags))
-	root.AddCommand(newBridge(flags), newImport(flags), newJNDI(flags), newReady(flags))
+	root.AddCommand(newServe(flags), newSend(flags), newReceive(flags), newConfig(flags), newUser(flags),
+		newBridge(flags), newImport(flags), newJNDI(flags), newReady(flags), newBench(flags), newVersion(flags))
 	root.AddCommand(operate.Commands(flags)...)
 	root.SetFlagErrorFunc(pointToHelp)
 	explainMisuse(root)
@@ -57,7 +56,7 @@ func pointToHelp(cmd *cobra.Command, err error) error {
 	if _, explained := errors.AsType[*global.ExitError](err); explained || err == nil {
 		return err
 	}
-	return &global.ExitError{Code: 2, Err: fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())}
+	return global.Misuse("%w: see `%s --help`", err, cmd.CommandPath())
 }
 
 // explainMisuse gives wrong arguments the exit code 2 throughout the tree. Left

@@ -53,7 +53,7 @@ text, and any other as bytes. Messages are durable unless --transient.
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.prepare(len(args) > 1); err != nil {
-				return &global.ExitError{Code: 2, Err: err}
+				return global.Misuse("%w", err)
 			}
 			sent, err := o.send(cmd, flags, args[0], args[1:])
 			switch {
@@ -192,7 +192,7 @@ func (o *sendOptions) send(cmd *cobra.Command, flags *global.Flags, destination 
 			case receipts <- receipt:
 				return nil
 			case <-ctx.Done():
-				return errInterrupted
+				return global.ErrInterrupted
 			}
 		})
 	}()
@@ -207,7 +207,7 @@ func (o *sendOptions) send(cmd *cobra.Command, flags *global.Flags, destination 
 			}
 			confirmed++
 		case <-ctx.Done():
-			return confirmed, errInterrupted
+			return confirmed, global.ErrInterrupted
 		}
 	}
 }
@@ -250,7 +250,7 @@ func (o *sendOptions) sendFile(cmd *cobra.Command, path string, send func([]byte
 		}
 		defer file.Close()
 		in = file
-	} else if isTerminal(in) {
+	} else if global.IsTerminal(in) {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Type the message, and end it with Ctrl-D.")
 	}
 	if !o.lines {

@@ -201,13 +201,13 @@ func readNewPassword(cmd *cobra.Command) (string, error) {
 		}
 		return strings.TrimPrefix(strings.TrimRight(line, "\r\n"), "\ufeff"), err
 	}
-	if in, ok := cmd.InOrStdin().(*os.File); ok && isTerminal(in) {
+	if in, ok := cmd.InOrStdin().(*os.File); ok && global.IsTerminal(in) {
 		if state, err := term.GetState(int(in.Fd())); err == nil {
 			defer func() { _ = term.Restore(int(in.Fd()), state) }()
 		}
 		read = func() (string, error) { return askPassword(int(in.Fd()), cmd.ErrOrStderr()) }
 	}
-	text, err := interruptible(cmd.Context(), read)
+	text, err := global.Interruptible(cmd.Context(), read)
 	if err == nil && text == "" {
 		err = errors.New("the new password is empty: type it at the prompt, or pass it on standard input")
 	}

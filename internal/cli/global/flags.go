@@ -1,5 +1,5 @@
-// Package global holds the flags that every command shares: where the broker
-// is, how to log in, and whether to print JSON.
+// Package global holds what every command shares: the flags that say where the
+// broker is and how to log in, the exit codes, and the terminal.
 package global
 
 import (
@@ -16,7 +16,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/Azure/go-amqp"
 	"github.com/spf13/cobra"
+
+	"github.com/wagglemq/waggle/admin/client"
 )
 
 // DefaultURL is the HTTP address of a broker that nobody configured.
@@ -118,6 +121,20 @@ func (r *Remote) HTTPClient() *http.Client {
 	return &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: r.TLS}}
 }
 
+// API returns a client of the HTTP API that logs in.
+func (r *Remote) API() *client.Client { return client.New(r.URL, r.HTTPClient(), r.Header()) }
+
+// SASL returns the way to log in over AMQP. A token goes as the password.
+func (r *Remote) SASL() amqp.SASLType {
+	switch {
+	case r.Token != "" || r.User != "":
+		return amqp.SASLTypePlain(r.User, cmp.Or(r.Token, r.Password))
+	case len(r.TLS.Certificates) > 0:
+		return amqp.SASLTypeExternal("")
+	}
+	return amqp.SASLTypeAnonymous()
+}
+
 // PrintJSON writes value as one line.
 func PrintJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
@@ -125,21 +142,12 @@ func PrintJSON(w io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// ExitError is a failure with an exit code other than 1. Code 2 is for misuse of the command line.
-type ExitError struct {
-	Code int
-	Err  error
-}
-
-func (e *ExitError) Error() string { return e.Err.Error() }
-func (e *ExitError) Unwrap() error { return e.Err }
-
 // RefuseLoginFlags keeps the flags that reach a broker from being ignored by a
 // command that reaches none. why completes "has no effect ...".
 func RefuseLoginFlags(cmd *cobra.Command, why string, except ...string) error {
 	for _, name := range []string{"url", "user", "password", "token", "tls-ca", "tls-cert", "tls-key"} {
 		if cmd.Flags().Changed(name) && !slices.Contains(except, name) {
-			return &ExitError{Code: 2, Err: fmt.Errorf("--%s has no effect %s", name, why)}
+			return Misuse("--%s has no effect %s", name, why)
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/human"
 	"github.com/wagglemq/waggle/store/pebbledb"
 )
@@ -23,8 +24,8 @@ func (b Builder) backup() *cobra.Command {
 			"It holds durable messages, destinations, and the policies and users made through the API. FILE may be - for standard output.",
 		[]string{"waggle backup waggle.backup"}, func(r *Run) error {
 			path := r.Args[0]
-			if path == "-" && isTerminal(r.out) {
-				return misuse("a backup is not text: name a file, or pipe it")
+			if path == "-" && global.IsTerminal(r.out) {
+				return global.Misuse("a backup is not text: name a file, or pipe it")
 			}
 			received := &meter{verb: "received"}
 			err := r.save(path, func(w io.Writer) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/admin/client"
 	"github.com/wagglemq/waggle/cluster/status"
+	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/human"
 )
 
@@ -109,7 +110,7 @@ func (b Builder) clusterDrain() *cobra.Command {
 			if errors.Is(err, context.DeadlineExceeded) {
 				err = fmt.Errorf("not done after %s", timeout)
 			}
-			return partial("%w: %s had %s left to move (%s); run this command again to resume", err, r.Args[0], human.Number(progress.Remaining), progress.Phase)
+			return global.Partial("%w: %s had %s left to move (%s); run this command again to resume", err, r.Args[0], human.Number(progress.Remaining), progress.Phase)
 		})
 	cmd.Flags().StringVar(&request.To, "to", "", "move everything to this `NODE` (default the cluster's choice)")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "stop waiting after this `DURATION` (default never)")
@@ -134,7 +135,7 @@ func (r *Run) watchDrain(ctx context.Context, path string, progress status.Drain
 	for answered := time.Now(); !progress.Done; {
 		most = max(most, progress.Remaining)
 		label := fmt.Sprintf("%s: %s left to move", progress.Phase, human.Number(progress.Remaining))
-		if bar.set(most-progress.Remaining, most, label); !isTerminal(r.err) && progress.Phase != phase {
+		if bar.set(most-progress.Remaining, most, label); !global.IsTerminal(r.err) && progress.Phase != phase {
 			r.warn("%s", label)
 		}
 		phase = progress.Phase

@@ -21,12 +21,6 @@ import (
 	"github.com/wagglemq/waggle/internal/human"
 )
 
-// Exit codes besides 0 and 1.
-const (
-	exitMisuse  = 2
-	exitPartial = 3 // some of the work is done, and some is not
-)
-
 // Commands returns the top-level commands.
 func Commands(flags *global.Flags) []*cobra.Command {
 	b := Builder{flags}
@@ -48,14 +42,6 @@ type Run struct {
 	out, err io.Writer
 }
 
-func misuse(format string, args ...any) error {
-	return &global.ExitError{Code: exitMisuse, Err: fmt.Errorf(format, args...)}
-}
-
-func partial(format string, args ...any) error {
-	return &global.ExitError{Code: exitPartial, Err: fmt.Errorf(format, args...)}
-}
-
 // Group makes a command that only holds others, and shows the first example of each.
 func Group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	var examples []string
@@ -69,9 +55,9 @@ func Group(use, short string, commands ...*cobra.Command) *cobra.Command {
 			if len(args) == 0 {
 				return cmd.Help()
 			} else if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return misuse("there is no command %q: did you mean `%s %s`?", args[0], cmd.CommandPath(), near[0])
+				return global.Misuse("there is no command %q: did you mean `%s %s`?", args[0], cmd.CommandPath(), near[0])
 			}
-			return misuse("there is no command %q: see `%s --help`", args[0], cmd.CommandPath())
+			return global.Misuse("there is no command %q: see `%s --help`", args[0], cmd.CommandPath())
 		},
 	}
 	group.AddCommand(commands...)
@@ -88,13 +74,13 @@ func (b Builder) Command(use, help string, examples []string, run func(*Run) err
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case len(args) < len(names)-strings.Count(use, "["):
-				return misuse("%s is missing: write `%s`", strings.TrimSuffix(names[len(args)], "..."), cmd.UseLine())
+				return global.Misuse("%s is missing: write `%s`", strings.TrimSuffix(names[len(args)], "..."), cmd.UseLine())
 			case len(args) > len(names) && !strings.Contains(use, "..."):
-				return misuse("the argument %q is one too many: write `%s`", args[len(names)], cmd.UseLine())
+				return global.Misuse("the argument %q is one too many: write `%s`", args[len(names)], cmd.UseLine())
 			}
 			for i, arg := range args {
 				if name := names[min(i, len(names)-1)]; arg == "" && name != "[BODY]" {
-					return misuse("%s is empty", strings.Trim(name, "[]."))
+					return global.Misuse("%s is empty", strings.Trim(name, "[]."))
 				}
 			}
 			return nil
@@ -121,10 +107,10 @@ func (b Builder) start(cmd *cobra.Command, args []string) (*Run, error) {
 		return nil, err
 	}
 	if scheme := remote.URL.Scheme; scheme != "http" && scheme != "https" {
-		return nil, misuse("this command uses the broker's HTTP address, not %s: give a --url like %s", scheme, global.DefaultURL)
+		return nil, global.Misuse("this command uses the broker's HTTP address, not %s: give a --url like %s", scheme, global.DefaultURL)
 	}
 	return &Run{
-		Context: cmd.Context(), Client: client.New(remote.URL, remote.HTTPClient(), remote.Header()), Args: args, JSON: b.Flags.JSON,
+		Context: cmd.Context(), Client: remote.API(), Args: args, JSON: b.Flags.JSON,
 		cmd: cmd, out: cmd.OutOrStdout(), err: cmd.ErrOrStderr(),
 	}, nil
 }
@@ -206,30 +192,17 @@ func (r *Run) Confirm(format string, args ...any) error {
 		return nil
 	}
 	action, in := human.Line(fmt.Sprintf(format, args...)), r.cmd.InOrStdin()
-	if _, isFile := in.(*os.File); isFile && !isTerminal(in) {
-		return misuse("this would %s: add --yes to go ahead", action)
+	if _, isFile := in.(*os.File); isFile && !global.IsTerminal(in) {
+		return global.Misuse("this would %s: add --yes to go ahead", action)
 	}
 	fmt.Fprintf(r.err, "This will %s. Go ahead? [y/N] ", action)
-	// A read from the terminal cannot be cancelled, so an interrupt leaves it behind as the process ends.
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(in).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-r.Done():
+	line, err := global.Interruptible(r, func() (string, error) { return bufio.NewReader(in).ReadString('\n') })
+	if answer := strings.ToLower(strings.TrimSpace(line)); answer == "y" || answer == "yes" {
+		return nil
+	} else if errors.Is(err, global.ErrInterrupted) {
 		fmt.Fprintln(r.err)
 	}
 	return errors.New("nothing was changed")
-}
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // terminalSize returns zeros for anything but a terminal.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/admin/client"
+	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/human"
 )
 
@@ -101,7 +102,7 @@ func (r *Run) export(w io.Writer, query string) (count int64, err error) {
 	defer response.Body.Close()
 	r.warnUnreachable(response.Header.Values(api.HeaderUnreachable))
 	depth, _ := strconv.ParseInt(response.Header.Get(api.HeaderDepth), 10, 64)
-	bar, onScreen := r.progress(), isTerminal(w)
+	bar, onScreen := r.progress(), global.IsTerminal(w)
 	defer bar.clear()
 	for lines, out := bufio.NewReader(response.Body), bufio.NewWriter(w); ; {
 		line, err := lines.ReadString('\n')
@@ -161,7 +162,7 @@ func (r *Run) upload(path string, dryRun bool, skip int64) (result api.Progress,
 	query := client.Query("dry_run", strconv.FormatBool(dryRun), "skip", strconv.FormatInt(skip, 10))
 	err = r.Client.Upload(r, http.MethodPost, r.queuePath("import")+query, "application/jsonl", io.TeeReader(source, sent), &result)
 	if _, answered := errors.AsType[*api.Error](err); err != nil && !answered && !dryRun && sent.done.Load() > 0 {
-		err = partial("%w: the first messages may be in, and the broker's audit log says how many to --skip", err)
+		err = global.Partial("%w: the first messages may be in, and the broker's audit log says how many to --skip", err)
 	}
 	return result, err
 }

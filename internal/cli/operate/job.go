@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/human"
 )
 
@@ -18,9 +19,9 @@ func (b Builder) job(verb, done, help string, examples ...string) *cobra.Command
 	help += "\n\nPick them with --id, --selector, --reason, --origin or --all. The exit code is 3 if some that match were left alone."
 	cmd := Destructive(b.Command(verb+" QUEUE", help, examples, func(r *Run) error {
 		if !job.All && len(job.IDs) == 0 && job.Selector+job.Reason+job.Origin == "" {
-			return misuse("say which messages to %s: give --id, --selector, --reason, --origin or --all", verb)
+			return global.Misuse("say which messages to %s: give --id, --selector, --reason, --origin or --all", verb)
 		} else if hasTarget && job.To == "" {
-			return misuse("say where to %s the messages: give --to", verb)
+			return global.Misuse("say where to %s the messages: give --to", verb)
 		}
 		for i, id := range job.IDs {
 			var err error
@@ -46,7 +47,7 @@ func (b Builder) job(verb, done, help string, examples ...string) *cobra.Command
 		}
 		last, err := r.runJob(verb, job)
 		if err != nil && last.Processed > 0 && !job.DryRun {
-			return partial("%w (%s were %s before that)", err, human.Number(last.Processed), strings.ToLower(done))
+			return global.Partial("%w (%s were %s before that)", err, human.Number(last.Processed), strings.ToLower(done))
 		} else if err != nil {
 			return err
 		}
@@ -85,7 +86,7 @@ func (r *Run) printOutcome(p api.Progress, verb, done string) error {
 	}
 	err := r.Report(p, "%s %s.", done, human.Count(p.Processed, "message"))
 	if err == nil && p.Skipped > 0 {
-		err = partial("%s", strings.Join(p.Notes, "\n"))
+		err = global.Partial("%s", strings.Join(p.Notes, "\n"))
 	}
 	return cmp.Or(err, lacking(p.Coverage))
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/admin/client"
+	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/human"
 )
 
@@ -164,7 +165,7 @@ func (b Builder) messageSend() *cobra.Command {
 		[]string{"waggle message send orders hello --property region=EU", "waggle message send /topic/prices --file price.json --content-type application/json"}, func(r *Run) error {
 			var body io.Reader
 			if len(r.Args) == 2 && file != "" {
-				return misuse("BODY and --file both give the body: use one")
+				return global.Misuse("BODY and --file both give the body: use one")
 			} else if len(r.Args) == 2 {
 				body = strings.NewReader(r.Args[1])
 			} else {

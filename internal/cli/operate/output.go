@@ -176,7 +176,7 @@ func (r *Run) paragraph(prefix, text string) {
 
 // copyOut passes content on untouched, unless a terminal is reading it.
 func (r *Run) copyOut(content io.Reader) error {
-	if !isTerminal(r.out) {
+	if !global.IsTerminal(r.out) {
 		_, err := io.Copy(r.out, content)
 		return err
 	}
@@ -208,7 +208,7 @@ type progressBar struct {
 }
 
 func (r *Run) progress() *progressBar {
-	if !isTerminal(r.err) {
+	if !global.IsTerminal(r.err) {
 		return &progressBar{}
 	}
 	return &progressBar{out: r.err}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/admin/client"
+	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/config"
 )
 
@@ -48,7 +49,7 @@ func (b Builder) policy() *cobra.Command {
 func setPolicy(r *Run) error {
 	match, err := config.ParseMatch(r.Args[0])
 	if err != nil {
-		return misuse("%w", err)
+		return global.Misuse("%w", err)
 	}
 	list, err := client.Get[policyList](r, r.Client, "/policies")
 	if err != nil {
@@ -63,7 +64,7 @@ func setPolicy(r *Run) error {
 	for _, pair := range r.Args[1:] {
 		key, value, ok := strings.Cut(pair, "=")
 		if _, set := values[key]; !ok || (value == "" && !set) {
-			return misuse("%q sets nothing: write KEY=VALUE, such as max_deliveries=5", pair)
+			return global.Misuse("%q sets nothing: write KEY=VALUE, such as max_deliveries=5", pair)
 		}
 		if values[key] = value; value == "" {
 			delete(values, key)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/admin/client"
+	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/human"
 )
 
@@ -232,7 +233,7 @@ func lacking(c api.Coverage) error {
 	if len(c.Unreachable) == 0 {
 		return nil
 	}
-	return partial("the messages on %s were out of reach: repeat this when the cluster is whole", strings.Join(c.Unreachable, ", "))
+	return global.Partial("the messages on %s were out of reach: repeat this when the cluster is whole", strings.Join(c.Unreachable, ", "))
 }
 
 func deleteQueue(r *Run) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/admin/client"
+	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/human"
 )
 
@@ -26,7 +27,7 @@ func (b Builder) top() *cobra.Command {
 	cmd := b.Command("top [TEXT]", "Watch rates and backlogs live\n\nTEXT narrows it to the queues whose name holds it. Ctrl-C leaves.",
 		[]string{"waggle top", "waggle top orders --sort -oldest"}, func(r *Run) error {
 			if interval < 100*time.Millisecond {
-				return misuse("--interval must be at least 100ms")
+				return global.Misuse("--interval must be at least 100ms")
 			}
 			return r.watch(*sort, interval, count)
 		})
@@ -38,7 +39,7 @@ func (b Builder) top() *cobra.Command {
 
 func (r *Run) watch(sort string, interval time.Duration, count int) error {
 	const enterScreen, leaveScreen, home, clearLine, clearRest = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l", "\x1b[H", "\x1b[K", "\x1b[J"
-	fullScreen := isTerminal(r.out) && !r.JSON && count == 0
+	fullScreen := global.IsTerminal(r.out) && !r.JSON && count == 0
 	if fullScreen {
 		fmt.Fprint(r.out, enterScreen)
 		defer fmt.Fprint(r.out, leaveScreen)

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wagglemq/waggle/internal/cli/global"
+	"github.com/wagglemq/waggle/internal/human"
+)
+
+// newReady is the health check of an image that has no shell and no curl.
+func newReady(flags *global.Flags) *cobra.Command {
+	return &cobra.Command{
+		Use:     "ready",
+		Short:   "Exit with 0 if the broker can take durable sends; needs no login",
+		Example: "  waggle ready && waggle send orders hello",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			remote, err := flags.Resolve(global.DefaultURL)
+			if err != nil {
+				return err
+			}
+			request, err := http.NewRequestWithContext(cmd.Context(), http.MethodGet, remote.URL.String()+"/readyz", nil)
+			if err != nil {
+				return err
+			}
+			httpClient := remote.HTTPClient()
+			httpClient.Timeout = 5 * time.Second
+			response, err := httpClient.Do(request)
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			if response.StatusCode != http.StatusOK {
+				reason, _ := io.ReadAll(io.LimitReader(response.Body, 1000))
+				return errors.New("not ready: " + human.Line(strings.TrimSpace(string(reason))))
+			}
+			if flags.JSON {
+				return global.PrintJSON(cmd.OutOrStdout(), map[string]bool{"ready": true})
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "ready")
+			return err
+		},
+	}
+}
