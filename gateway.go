@@ -19,7 +19,7 @@ func (b *Broker) startBridges() error {
 		Engine:    b.engine,
 		Declared:  func() []config.Bridge { return b.config.Current().Bridges },
 		Node:      b.node,
-		Clustered: b.config.Current().Cluster.Address != "",
+		Clustered: b.cluster != nil,
 		Log:       b.log,
 	})
 	b.onClose(func() error { b.bridges.Close(); return nil })

@@ -11,7 +11,8 @@ func (s *Server) brokerRoutes() []Route {
 			Handle: func(*Call) (any, error) { return s.openAPI(), nil }},
 		{Method: "GET", Path: "/overview", Name: "broker.overview", Summary: "Sum up the broker.", Response: api.Overview{}, Handle: s.overview},
 		{Method: "GET", Path: "/backup", Name: "broker.backup", Summary: "Stream a consistent copy of the broker, which ends with its SHA-256.",
-			Access: Administrator, Audited: true, ResponseMedia: mediaBinary, Handle: s.backup},
+			Access: Administrator, Audited: true, ResponseMedia: mediaBinary,
+			Handle: func(c *Call) (any, error) { return nil, s.Backup(c.Context(), c.Stream()) }},
 	}
 }
 
@@ -47,11 +48,4 @@ func (s *Server) overview(c *Call) (any, error) {
 		sum.Duplicates += q.Duplicates
 	}
 	return o, nil
-}
-
-func (s *Server) backup(c *Call) (any, error) {
-	if s.Backup == nil {
-		return nil, refuse(api.CodeConflict, "this broker's store cannot be backed up: export its queues instead")
-	}
-	return nil, s.Backup(c.Context(), c.Stream())
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/wagglemq/waggle/internal/config"
 )
 
-// Options configure a [Server]. Engine, Auth and Config are required.
+// Options configure a [Server]. Engine, Auth, Config and Backup are required.
 type Options struct {
 	// Engine is called for each request, as a cluster node may replace its engine.
 	Engine func() (*engine.Engine, error)

@@ -7,8 +7,6 @@ import (
 	"github.com/wagglemq/waggle/engine"
 )
 
-// This file turns the engine's values into the API's.
-
 // each converts a list. The result is never nil, so that it reads as [] in JSON.
 func each[From, To any](from []From, convert func(From) To) []To {
 	to := make([]To, len(from))

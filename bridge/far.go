@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -65,13 +63,9 @@ func endpointOf(b *config.Bridge, rawURL string) (Endpoint, error) {
 func ClientTLS(settings *config.BridgeTLS) (*tls.Config, error) {
 	result := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: settings.ServerName}
 	if settings.CA != "" {
-		pem, err := os.ReadFile(string(settings.CA))
-		if err != nil {
+		var err error
+		if result.RootCAs, err = config.LoadAuthorities(settings.CA); err != nil {
 			return nil, err
-		}
-		result.RootCAs = x509.NewCertPool()
-		if !result.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", settings.CA)
 		}
 	}
 	if settings.Cert != "" {

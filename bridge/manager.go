@@ -96,12 +96,15 @@ func (m *Manager) BrokerID() string {
 	if err != nil {
 		return ""
 	}
+	return storedBrokerID(e)
+}
+
+func storedBrokerID(e *engine.Engine) string {
 	return string(e.Records(identitySection)[identityRecord])
 }
 
 func (m *Manager) ensureBrokerID(ctx context.Context, e *engine.Engine) (string, error) {
-	stored := func() string { return string(e.Records(identitySection)[identityRecord]) }
-	if id := stored(); id != "" {
+	if id := storedBrokerID(e); id != "" {
 		return id, nil
 	}
 	// No bridge has the empty name, so its lease lets one node at a time choose.
@@ -110,10 +113,10 @@ func (m *Manager) ensureBrokerID(ctx context.Context, e *engine.Engine) (string,
 		return "", err
 	}
 	defer l.close()
-	if stored() == "" {
+	if storedBrokerID(e) == "" {
 		err = putRecord(ctx, e, identitySection, identityRecord, []byte(strings.ToLower(rand.Text()[:16])))
 	}
-	return stored(), err
+	return storedBrokerID(e), err
 }
 
 func putRecord(ctx context.Context, e *engine.Engine, section, name string, value []byte) error {

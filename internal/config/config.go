@@ -74,15 +74,6 @@ type HTTP struct {
 	Origins []string `key:"origins" apply:"live" doc:"Web origins whose pages may use /ws and the API, besides the broker's own. \"*\" allows all."`
 }
 
-// TLS names a listener's certificate. The files are read again when they change.
-type TLS struct {
-	Cert       Path   `key:"cert,required" apply:"live" doc:"PEM file with the certificate chain. It is read again when it changes."`
-	Key        Path   `key:"key,required" apply:"live" doc:"PEM file with the private key."`
-	ClientCA   Path   `key:"client_ca" apply:"live" doc:"PEM file with the authorities that sign client certificates. It turns mutual TLS on."`
-	ClientAuth string `key:"client_auth" default:"require" enum:"require optional" apply:"live" doc:"Whether a client must show a certificate when client_ca is set."`
-	MinVersion string `key:"min_version" default:"1.2" enum:"1.2 1.3" apply:"live" doc:"The oldest TLS version to accept."`
-}
-
 // Queue is a declared queue.
 type Queue struct {
 	Name         string `key:"name,required" doc:"The queue's name."`

@@ -5,7 +5,6 @@ package global
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wagglemq/waggle/admin/client"
+	"github.com/wagglemq/waggle/internal/config"
 )
 
 // DefaultURL is the HTTP address of a broker that nobody configured.
@@ -80,15 +80,11 @@ func (f *Flags) Resolve(fallbackURL string) (*Remote, error) {
 }
 
 func (f *Flags) tlsConfig() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	result := &tls.Config{MinVersion: tls.VersionTLS12}
 	if path := cmp.Or(f.ca, os.Getenv("WAGGLE_TLS_CA")); path != "" {
-		pem, err := os.ReadFile(path)
-		if err != nil {
+		var err error
+		if result.RootCAs, err = config.LoadAuthorities(config.Path(path)); err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", path)
 		}
 	}
 	cert, key := cmp.Or(f.cert, os.Getenv("WAGGLE_TLS_CERT")), cmp.Or(f.key, os.Getenv("WAGGLE_TLS_KEY"))
@@ -98,11 +94,11 @@ func (f *Flags) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
-		config.Certificates = []tls.Certificate{pair}
+		result.Certificates = []tls.Certificate{pair}
 	case key != "":
 		return nil, errors.New("--tls-key has no effect without --tls-cert")
 	}
-	return config, nil
+	return result, nil
 }
 
 // Header returns the HTTP header that logs in.
