@@ -26,23 +26,10 @@ import (
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/admin/client"
 	"github.com/wagglemq/waggle/internal/cli/global"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 const patience = 30 * time.Second
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
@@ -51,14 +38,7 @@ func wantError(t *testing.T, err error, text string) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var eventually = testkit.Poller(patience, 2*time.Millisecond)
 
 // testBroker has one acceptor and HTTP. In its files every password is "secret".
 type testBroker struct {
@@ -78,13 +58,13 @@ func start(t *testing.T, config string, o waggle.Options) *testBroker {
 	o.Flags = append(o.Flags, "--listen=127.0.0.1:0", "--http=127.0.0.1:0", "--memory-limit=64MiB")
 	var err error
 	b.Broker, err = waggle.Start(o)
-	ok(t, err)
-	t.Cleanup(func() { ok(t, b.Close()) })
+	testkit.OK(t, err)
+	t.Cleanup(func() { testkit.OK(t, b.Close()) })
 	b.addr, b.http = b.Listeners()[0].Address, b.Listeners()[1].Address
 	return b
 }
 
-func (b *testBroker) write(config string) { ok(b.t, os.WriteFile(b.file, []byte(config), 0o600)) }
+func (b *testBroker) write(config string) { testkit.OK(b.t, os.WriteFile(b.file, []byte(config), 0o600)) }
 
 func (b *testBroker) reload(config string) error {
 	b.write(config)
@@ -107,10 +87,10 @@ func (b *testBroker) transports() map[string]func(user string) messenger {
 		"STOMP": func(user string) messenger { return b.stomp(user) },
 		"HTTP":  func(user string) messenger { return b.api(user) },
 		"AMQP over WebSocket": func(user string) messenger {
-			return must(b.amqpOn(must(b.remote(user).DialWebSocket(b.ctx)), user, "secret"))
+			return testkit.Must(b.amqpOn(testkit.Must(b.remote(user).DialWebSocket(b.ctx)), user, "secret"))
 		},
 		"STOMP over WebSocket": func(user string) messenger {
-			return must(b.stompOverWebSocket("", nil, "login:"+user, "passcode:secret"))
+			return testkit.Must(b.stompOverWebSocket("", nil, "login:"+user, "passcode:secret"))
 		},
 	}
 }
@@ -126,7 +106,7 @@ type amqpClient struct {
 }
 
 func (b *testBroker) amqp(user string) *amqpClient {
-	return must(b.amqpOn(must(net.Dial("tcp", b.addr)), user, "secret"))
+	return testkit.Must(b.amqpOn(testkit.Must(net.Dial("tcp", b.addr)), user, "secret"))
 }
 
 func (b *testBroker) amqpOverTLS(config *tls.Config, user string) (*amqpClient, error) {
@@ -215,7 +195,7 @@ type stompFrame struct {
 }
 
 func (b *testBroker) stomp(user string) *stompClient {
-	return must(b.stompOn(must(net.Dial("tcp", b.addr)), "login:"+user, "passcode:secret"))
+	return testkit.Must(b.stompOn(testkit.Must(net.Dial("tcp", b.addr)), "login:"+user, "passcode:secret"))
 }
 
 func (b *testBroker) stompOn(conn net.Conn, headers ...string) (*stompClient, error) {
@@ -321,7 +301,7 @@ func (c apiClient) queue(name string) (api.Queue, error) {
 	return client.Get[api.Queue](c.ctx, c.Client, client.Path("queues", name))
 }
 
-func (c apiClient) depth(name string) int64 { return must(c.queue(name)).Depth }
+func (c apiClient) depth(name string) int64 { return testkit.Must(c.queue(name)).Depth }
 
 // subscription returns the name of the queue of the subscription "s-" + topic, or "".
 func (c apiClient) subscription(topic string) string {

@@ -10,23 +10,24 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wagglemq/waggle"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 // Errors are left to must, which panics, to keep the examples short.
 
 func Example() {
-	broker := must(waggle.Start(waggle.Options{InMemory: true}))
+	broker := testkit.Must(waggle.Start(waggle.Options{InMemory: true}))
 	defer broker.Close()
 
 	ctx := context.Background()
-	conn := must(amqp.NewConn(ctx, must(broker.Dial()), nil))
+	conn := testkit.Must(amqp.NewConn(ctx, testkit.Must(broker.Dial()), nil))
 	defer conn.Close()
-	session := must(conn.NewSession(ctx, nil))
+	session := testkit.Must(conn.NewSession(ctx, nil))
 
-	sender := must(session.NewSender(ctx, "orders", nil))
+	sender := testkit.Must(session.NewSender(ctx, "orders", nil))
 	fmt.Println(sender.Send(ctx, &amqp.Message{Value: "hello"}, nil))
-	receiver := must(session.NewReceiver(ctx, "orders", nil))
-	fmt.Println(must(receiver.Receive(ctx, nil)).Value)
+	receiver := testkit.Must(session.NewReceiver(ctx, "orders", nil))
+	fmt.Println(testkit.Must(receiver.Receive(ctx, nil)).Value)
 	// Output:
 	// <nil>
 	// hello
@@ -35,21 +36,21 @@ func Example() {
 // sendAndReceive passes one message through the queue "orders", and prints what came of it.
 func sendAndReceive(broker *waggle.Broker, login amqp.SASLType, properties map[string]any) {
 	ctx := context.Background()
-	conn, err := amqp.NewConn(ctx, must(broker.Dial()), &amqp.ConnOptions{SASLType: login, ContainerID: "example"})
+	conn, err := amqp.NewConn(ctx, testkit.Must(broker.Dial()), &amqp.ConnOptions{SASLType: login, ContainerID: "example"})
 	if err != nil {
 		fmt.Println("login refused")
 		return
 	}
 	defer conn.Close()
-	session := must(conn.NewSession(ctx, nil))
-	sender := must(session.NewSender(ctx, "orders", nil))
+	session := testkit.Must(conn.NewSession(ctx, nil))
+	sender := testkit.Must(session.NewSender(ctx, "orders", nil))
 	err = sender.Send(ctx, &amqp.Message{Value: "hello", ApplicationProperties: properties}, nil)
 	if refusal, refused := errors.AsType[*amqp.Error](err); refused {
 		fmt.Println("refused:", refusal.Description)
 		return
 	}
-	receiver := must(session.NewReceiver(ctx, "orders", nil))
-	m := must(receiver.Receive(ctx, nil))
+	receiver := testkit.Must(session.NewReceiver(ctx, "orders", nil))
+	m := testkit.Must(receiver.Receive(ctx, nil))
 	fmt.Println("received", m.Value, m.ApplicationProperties)
 	if err := errors.Join(receiver.AcceptMessage(ctx, m), receiver.Close(ctx)); err != nil {
 		fmt.Println(err)
@@ -57,7 +58,7 @@ func sendAndReceive(broker *waggle.Broker, login amqp.SASLType, properties map[s
 }
 
 func ExampleInterceptor_connect() {
-	broker := must(waggle.Start(waggle.Options{InMemory: true, Interceptors: []waggle.Interceptor{{
+	broker := testkit.Must(waggle.Start(waggle.Options{InMemory: true, Interceptors: []waggle.Interceptor{{
 		Connect: func(c waggle.Client) error {
 			fmt.Println(c.ClientID, "connects by", c.Protocol)
 			return nil // an error would end the connection
@@ -72,7 +73,7 @@ func ExampleInterceptor_connect() {
 }
 
 func ExampleInterceptor_send() {
-	broker := must(waggle.Start(waggle.Options{InMemory: true, Interceptors: []waggle.Interceptor{{
+	broker := testkit.Must(waggle.Start(waggle.Options{InMemory: true, Interceptors: []waggle.Interceptor{{
 		Send: func(_ waggle.Client, m *waggle.Message) error {
 			if m.Property("tenant") == nil {
 				return errors.New("every message needs a tenant")
@@ -90,7 +91,7 @@ func ExampleInterceptor_send() {
 }
 
 func ExampleInterceptor_deliver() {
-	broker := must(waggle.Start(waggle.Options{InMemory: true, Interceptors: []waggle.Interceptor{{
+	broker := testkit.Must(waggle.Start(waggle.Options{InMemory: true, Interceptors: []waggle.Interceptor{{
 		Deliver: func(_ waggle.Client, m *waggle.Message) error {
 			return m.SetProperty("attempt", m.Redeliveries()+1)
 		},
@@ -103,7 +104,7 @@ func ExampleInterceptor_deliver() {
 
 func ExampleInterceptor_settle() {
 	settlements := make(chan waggle.Settlement, 1)
-	broker := must(waggle.Start(waggle.Options{InMemory: true, Interceptors: []waggle.Interceptor{{
+	broker := testkit.Must(waggle.Start(waggle.Options{InMemory: true, Interceptors: []waggle.Interceptor{{
 		Settle: func(_ waggle.Client, s waggle.Settlement) error {
 			settlements <- s
 			return nil
@@ -120,7 +121,7 @@ func ExampleInterceptor_settle() {
 }
 
 func ExampleAuthenticator() {
-	broker := must(waggle.Start(waggle.Options{
+	broker := testkit.Must(waggle.Start(waggle.Options{
 		InMemory: true,
 		Config:   `roles: [{name: clerk, grants: [{match: orders, allow: [create, send, consume]}]}]`,
 		Log:      slog.New(slog.DiscardHandler),

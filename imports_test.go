@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 const modulePrefix = "github.com/wagglemq/waggle/"
@@ -68,19 +70,19 @@ func TestImportDirections(t *testing.T) {
 		t.Fatal("the rules let everything pass")
 	}
 	documented := map[string]bool{}
-	ok(t, filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
+	testkit.OK(t, filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() && path != "." && (entry.Name()[0] == '.' || entry.Name() == "node_modules" || entry.Name() == "testdata") {
 			return filepath.SkipDir
 		}
 		if !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 			return nil
 		}
-		file, from := must(parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly|parser.ParseComments)), filepath.ToSlash(filepath.Dir(path))
+		file, from := testkit.Must(parser.ParseFile(token.NewFileSet(), path, nil, parser.ImportsOnly|parser.ParseComments)), filepath.ToSlash(filepath.Dir(path))
 		if from != "." && !strings.Contains(from, "/") && file.Name.Name != "main" {
 			documented[from] = documented[from] || strings.Contains(strings.Join(strings.Fields(file.Doc.Text()), " "), "not a supported")
 		}
 		for _, spec := range file.Imports {
-			imported := must(strconv.Unquote(spec.Path.Value))
+			imported := testkit.Must(strconv.Unquote(spec.Path.Value))
 			if to, ours := strings.CutPrefix(imported+"/", modulePrefix); ours && !importAllowed(from, filepath.ToSlash(filepath.Clean(to))) {
 				t.Errorf("%s may not import %s", path, imported)
 			}

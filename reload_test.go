@@ -17,6 +17,7 @@ import (
 	"github.com/wagglemq/waggle"
 	"github.com/wagglemq/waggle/admin/client"
 	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/internal/testpki"
 )
 
@@ -34,9 +35,9 @@ func TestReloadingUnderLoad(t *testing.T) {
 	var sent, received atomic.Int64
 	var stop atomic.Bool
 	var load sync.WaitGroup
-	sender := must(must(b.amqpOverTLS(trust, "root")).NewSender(b.ctx, "load", nil))
-	consumer := must(b.stompOn(must(tls.Dial("tcp", b.addr, trust)), "login:root", "passcode:secret"))
-	ok(t, consumer.ask("SUBSCRIBE", "", "id:1", "destination:/queue/load"))
+	sender := testkit.Must(testkit.Must(b.amqpOverTLS(trust, "root")).NewSender(b.ctx, "load", nil))
+	consumer := testkit.Must(b.stompOn(testkit.Must(tls.Dial("tcp", b.addr, trust)), "login:root", "passcode:secret"))
+	testkit.OK(t, consumer.ask("SUBSCRIBE", "", "id:1", "destination:/queue/load"))
 	load.Go(func() {
 		for last := false; !last; sent.Add(1) {
 			text := strconv.FormatInt(sent.Load(), 10)
@@ -70,14 +71,14 @@ func TestReloadingUnderLoad(t *testing.T) {
 	inForce := func(generation int) {
 		t.Helper()
 		mark := received.Load()
-		conn := must(tls.Dial("tcp", b.addr, trust))
+		conn := testkit.Must(tls.Dial("tcp", b.addr, trust))
 		if name := conn.ConnectionState().PeerCertificates[0].Subject.CommonName; name != fmt.Sprint("server", generation) {
 			t.Errorf("in generation %d the certificate is %s", generation, name)
 		}
-		user := must(b.amqpOn(conn, fmt.Sprint("user", generation), "secret"))
+		user := testkit.Must(b.amqpOn(conn, fmt.Sprint("user", generation), "secret"))
 		probes++
 		for range generation {
-			ok(t, user.send(fmt.Sprint("small.", probes), "fits"))
+			testkit.OK(t, user.send(fmt.Sprint("small.", probes), "fits"))
 		}
 		wantError(t, user.send(fmt.Sprint("small.", probes), "too many"), "small.")
 		_, err := b.amqpOverTLS(trust, fmt.Sprint("user", generation-1))
@@ -86,7 +87,7 @@ func TestReloadingUnderLoad(t *testing.T) {
 	}
 	inForce(1)
 	for generation := 2; generation <= 3; generation++ {
-		ok(t, b.reload(file(generation)))
+		testkit.OK(t, b.reload(file(generation)))
 		inForce(generation)
 	}
 	// The second is sound as a file, and fails only once the broker tries it.
@@ -101,17 +102,17 @@ func TestRemovingADeclarationKeepsItsMessages(t *testing.T) {
 	const topics = "topics: [{name: prices, subscriptions: [{name: archive, selector: %q}]}]"
 	b := start(t, "defaults: {auto_create: false}\nqueues: [orders]\n"+fmt.Sprintf(topics, "a IS NULL"), waggle.Options{})
 	c := b.amqp("")
-	ok(t, c.send("orders", "order"))
-	ok(t, c.send("/topic/prices", "price"))
+	testkit.OK(t, c.send("orders", "order"))
+	testkit.OK(t, c.send("/topic/prices", "price"))
 	wantError(t, c.send("later", "x"), "later")
 
 	wantError(t, b.reload(fmt.Sprintf(topics, "a = 1")), "empty it first")
 	b.write("defaults: {auto_create: false}\nqueues: [later]\nnode: renamed")
-	if restart := must(b.Reload()); !slices.Equal(restart, []string{"node"}) {
+	if restart := testkit.Must(b.Reload()); !slices.Equal(restart, []string{"node"}) {
 		t.Errorf("%v need a restart", restart)
 	}
-	ok(t, c.send("later", "x"))
-	if order, price := must(c.receive("orders")), must(c.receive("prices::archive")); order != "order" || price != "price" {
+	testkit.OK(t, c.send("later", "x"))
+	if order, price := testkit.Must(c.receive("orders")), testkit.Must(c.receive("prices::archive")); order != "order" || price != "price" {
 		t.Errorf("got %q and %q", order, price)
 	}
 }
@@ -123,15 +124,15 @@ func TestWhatTheAPIMakesSurvivesARestart(t *testing.T) {
 	b := start(t, file, options)
 	anonymous := b.stomp("")
 	wantError(t, b.api("").do(http.MethodPut, map[string]any{"password": "secret"}, "users", "ann"), "nobody who can manage")
-	ok(t, b.api("").do(http.MethodPut, map[string]any{"password": "secret", "roles": []string{"admin"}}, "users", "root"))
+	testkit.OK(t, b.api("").do(http.MethodPut, map[string]any{"password": "secret", "roles": []string{"admin"}}, "users", "root"))
 	_, err := anonymous.next()
 	wantError(t, err, "now has users")
 	root := b.api("root")
-	ok(t, root.do(http.MethodPut, nil, "queues", "orders.eu"))
+	testkit.OK(t, root.do(http.MethodPut, nil, "queues", "orders.eu"))
 	wantError(t, root.do(http.MethodPut, map[string]any{"max_dept": 1}, "policies", "orders.#"), `did you mean "max_depth"`)
 	wantError(t, root.do(http.MethodPut, map[string]any{"overflow": "wait"}, "policies", "other"), "has no effect")
-	ok(t, root.do(http.MethodPut, map[string]any{"max_depth": 1}, "policies", "orders.#"))
-	ok(t, b.Close())
+	testkit.OK(t, root.do(http.MethodPut, map[string]any{"max_depth": 1}, "policies", "orders.#"))
+	testkit.OK(t, b.Close())
 
 	b = start(t, file, options)
 	root = b.api("root")
@@ -139,13 +140,13 @@ func TestWhatTheAPIMakesSurvivesARestart(t *testing.T) {
 	if root.depth("orders.eu") != 0 || root.send("orders.eu", "fits") != nil || root.send("orders.eu", "too many") == nil {
 		t.Error("the queue or its policy is gone")
 	}
-	settings := must(client.Get[struct{ Settings []config.Setting }](b.ctx, root.Client, client.Path("config")+"?destination=orders.eu")).Settings
+	settings := testkit.Must(client.Get[struct{ Settings []config.Setting }](b.ctx, root.Client, client.Path("config")+"?destination=orders.eu")).Settings
 	depth := settings[slices.IndexFunc(settings, func(s config.Setting) bool { return s.Key == "max_depth" })]
 	if depth.Value != "1" || depth.Source != "API policy orders.#" || len(depth.Overrides) != 1 || !strings.HasPrefix(depth.Overrides[0], "5 (") {
 		t.Errorf("explained as %+v", depth)
 	}
-	ok(t, root.do(http.MethodDelete, nil, "policies", "orders.#"))
-	ok(t, root.send("orders.eu", "fits again"))
+	testkit.OK(t, root.do(http.MethodDelete, nil, "policies", "orders.#"))
+	testkit.OK(t, root.send("orders.eu", "fits again"))
 	wantError(t, root.do(http.MethodDelete, nil, "policies", "orders.#"), "is in the configuration file")
 }
 
@@ -153,10 +154,10 @@ func TestAnAPIPolicyHoldsForWhatExpiredWhileStopped(t *testing.T) {
 	t.Parallel()
 	options := waggle.Options{Flags: []string{"--data", t.TempDir()}}
 	b := start(t, "", options)
-	ok(t, b.api("").do(http.MethodPut, map[string]any{"expiry_queue": "late"}, "policies", "orders"))
+	testkit.OK(t, b.api("").do(http.MethodPut, map[string]any{"expiry_queue": "late"}, "policies", "orders"))
 	expires := time.Now().Add(500 * time.Millisecond)
-	ok(t, b.stomp("").ask("SEND", "x", "destination:/queue/orders", fmt.Sprint("expires:", expires.UnixMilli())))
-	ok(t, b.Close())
+	testkit.OK(t, b.stomp("").ask("SEND", "x", "destination:/queue/orders", fmt.Sprint("expires:", expires.UnixMilli())))
+	testkit.OK(t, b.Close())
 	time.Sleep(time.Until(expires))
 
 	b = start(t, "", options)

@@ -17,6 +17,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wagglemq/waggle"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/internal/testpki"
 )
 
@@ -83,8 +84,8 @@ func TestEveryRightOnEveryProtocol(t *testing.T) {
 				t.Run(transport+"/"+user, func(t *testing.T) {
 					number++
 					name := fmt.Sprint("shop.", number)
-					ok(t, root.send(name, "first"))
-					ok(t, root.do(http.MethodPut, struct{}{}, "topics", name, "subscriptions", "s-"+name))
+					testkit.OK(t, root.send(name, "first"))
+					testkit.OK(t, root.do(http.MethodPut, struct{}{}, "topics", name, "subscriptions", "s-"+name))
 
 					err := c.act(connect(user), name)
 					if !allowed {
@@ -92,7 +93,7 @@ func TestEveryRightOnEveryProtocol(t *testing.T) {
 						if c.right != "delete" || !strings.HasPrefix(transport, "AMQP") {
 							wantError(t, err, c.right)
 						}
-						if text := string(must(os.ReadFile(audit))); !regexp.MustCompile(
+						if text := string(testkit.Must(os.ReadFile(audit))); !regexp.MustCompile(
 							fmt.Sprintf(`"denied","user":%q.*"action":%q,"target":"/\w+/%s\b`, user, c.right, name)).MatchString(text) {
 							t.Error("the refusal is not in the audit log")
 						}
@@ -101,7 +102,7 @@ func TestEveryRightOnEveryProtocol(t *testing.T) {
 						}
 						return
 					}
-					if ok(t, err); c.happened != nil {
+					if testkit.OK(t, err); c.happened != nil {
 						eventually(t, "it has happened", func() bool { return c.happened(name) })
 					}
 				})
@@ -112,7 +113,7 @@ func TestEveryRightOnEveryProtocol(t *testing.T) {
 		"create": {http.MethodPut, "queues", "shop.made"}, "delete": {http.MethodDelete, "queues", "shop.1"}, "manage": {http.MethodPost, "queues", "shop.2", "purge"},
 	} {
 		wantError(t, b.api("all-but-"+action).do(c[0], nil, c[1:]...), action)
-		ok(t, b.api("only-"+action).do(c[0], nil, c[1:]...))
+		testkit.OK(t, b.api("only-"+action).do(c[0], nil, c[1:]...))
 	}
 	wantError(t, b.api("only-manage").do(http.MethodGet, nil, "users"), "manage right on #")
 }
@@ -120,11 +121,11 @@ func TestEveryRightOnEveryProtocol(t *testing.T) {
 func TestAWrongLoginIsRefusedOnEveryProtocol(t *testing.T) {
 	t.Parallel()
 	b := start(t, users(nil), waggle.Options{})
-	_, err := b.amqpOn(must(b.Dial()), "root", "guess")
+	_, err := b.amqpOn(testkit.Must(b.Dial()), "root", "guess")
 	wantError(t, err, "auth failed")
-	_, err = b.amqpOn(must(b.Dial()), "", "")
+	_, err = b.amqpOn(testkit.Must(b.Dial()), "", "")
 	wantError(t, err, "login")
-	_, err = b.stompOn(must(b.Dial()), "login:a", "passcode:guess")
+	_, err = b.stompOn(testkit.Must(b.Dial()), "login:a", "passcode:guess")
 	wantError(t, err, "password is wrong")
 	_, err = b.stompOverWebSocket("", nil)
 	wantError(t, err, "needs a login")
@@ -135,17 +136,17 @@ func TestAWrongLoginIsRefusedOnEveryProtocol(t *testing.T) {
 func TestTheRelayIsCheckedForEachMessageAndStampsTheUser(t *testing.T) {
 	t.Parallel()
 	b := start(t, users(map[string]string{"ann": "{match: open, allow: send}"})+"queues: [open, closed]", waggle.Options{})
-	relay := must(b.amqp("ann").NewSender(b.ctx, "", nil))
+	relay := testkit.Must(b.amqp("ann").NewSender(b.ctx, "", nil))
 	to := func(address string) error {
 		return relay.Send(b.ctx, &amqp.Message{Value: "x", Properties: &amqp.MessageProperties{To: &address, UserID: []byte("root")}}, nil)
 	}
-	ok(t, to("open"))
+	testkit.OK(t, to("open"))
 	wantError(t, to("closed"), "send")
-	ok(t, to("open"))
-	ok(t, b.stomp("ann").ask("SEND", "x", "destination:/queue/open", "JMSXUserID:root"))
-	ok(t, b.api("ann").send("open", "x"))
+	testkit.OK(t, to("open"))
+	testkit.OK(t, b.stomp("ann").ask("SEND", "x", "destination:/queue/open", "JMSXUserID:root"))
+	testkit.OK(t, b.api("ann").send("open", "x"))
 	for range 4 {
-		if m := must(b.amqp("root").take("open", nil)); string(m.Properties.UserID) != "ann" {
+		if m := testkit.Must(b.amqp("root").take("open", nil)); string(m.Properties.UserID) != "ann" {
 			t.Errorf("a message of ann's is from %q", m.Properties.UserID)
 		}
 	}
@@ -158,10 +159,10 @@ func TestAWildcardSubscriberGetsOnlyItsTopics(t *testing.T) {
 	t.Parallel()
 	b := start(t, users(map[string]string{"ann": "{match: /topic/news.public.*, allow: consume}"}), waggle.Options{})
 	ann, root := b.stomp("ann"), b.amqp("root")
-	ok(t, ann.ask("SUBSCRIBE", "", "id:1", "destination:/topic/news.#"))
-	ok(t, root.send("/topic/news.secret.a", "secret"))
-	ok(t, root.send("/topic/news.public.a", "public"))
-	if got := must(ann.next()).body; got != "public" {
+	testkit.OK(t, ann.ask("SUBSCRIBE", "", "id:1", "destination:/topic/news.#"))
+	testkit.OK(t, root.send("/topic/news.secret.a", "secret"))
+	testkit.OK(t, root.send("/topic/news.public.a", "public"))
+	if got := testkit.Must(ann.next()).body; got != "public" {
 		t.Errorf("got %q", got)
 	}
 	wantError(t, ann.ask("SUBSCRIBE", "", "id:2", "destination:/topic/news.secret.#"), "consume")
@@ -171,10 +172,10 @@ func TestDeadLettersAndTemporaryQueuesAreGuarded(t *testing.T) {
 	t.Parallel()
 	b := start(t, users(map[string]string{"ann": "{match: work, allow: [send, consume]}"})+"queues: [work]", waggle.Options{})
 	ann := b.amqp("ann")
-	ok(t, ann.send("work", "poison"))
-	receiver := must(ann.NewReceiver(b.ctx, "work", nil))
-	ok(t, receiver.RejectMessage(b.ctx, must(receiver.Receive(b.ctx, nil)), nil))
-	if text := must(b.amqp("root").browse("DLQ")); text != "poison" {
+	testkit.OK(t, ann.send("work", "poison"))
+	receiver := testkit.Must(ann.NewReceiver(b.ctx, "work", nil))
+	testkit.OK(t, receiver.RejectMessage(b.ctx, testkit.Must(receiver.Receive(b.ctx, nil)), nil))
+	if text := testkit.Must(b.amqp("root").browse("DLQ")); text != "poison" {
 		t.Errorf("the dead letter is %q", text)
 	}
 	for _, connect := range b.transports() {
@@ -184,14 +185,14 @@ func TestDeadLettersAndTemporaryQueuesAreGuarded(t *testing.T) {
 		wantError(t, err, "browse")
 	}
 
-	replies := must(b.amqp("root").NewReceiver(b.ctx, "", &amqp.ReceiverOptions{DynamicAddress: true}))
+	replies := testkit.Must(b.amqp("root").NewReceiver(b.ctx, "", &amqp.ReceiverOptions{DynamicAddress: true}))
 	for transport, connect := range b.transports() {
 		if text, err := connect("ann").receive(replies.Address()); err == nil {
 			t.Errorf("over %s, a stranger read %q from a temporary queue", transport, text)
 		}
 	}
-	ok(t, ann.send(replies.Address(), "reply"))
-	if text := must(textOf(replies.Receive(b.ctx, nil))); text != "reply" {
+	testkit.OK(t, ann.send(replies.Address(), "reply"))
+	if text := testkit.Must(textOf(replies.Receive(b.ctx, nil))); text != "reply" {
 		t.Errorf("the owner got %q", text)
 	}
 }
@@ -200,15 +201,15 @@ func TestRevokingTakesEffectOnOpenConnections(t *testing.T) {
 	t.Parallel()
 	b := start(t, users(map[string]string{"ann": "{match: '#', allow: [send, consume, create]}", "bob": "{match: q, allow: send}"}), waggle.Options{})
 	ann, bob := b.amqp("ann"), b.stomp("bob")
-	sender, receiver := must(ann.NewSender(b.ctx, "out", nil)), must(ann.NewReceiver(b.ctx, "in", nil))
-	ok(t, sender.Send(b.ctx, &amqp.Message{Value: "before"}, nil))
+	sender, receiver := testkit.Must(ann.NewSender(b.ctx, "out", nil)), testkit.Must(ann.NewReceiver(b.ctx, "in", nil))
+	testkit.OK(t, sender.Send(b.ctx, &amqp.Message{Value: "before"}, nil))
 
-	ok(t, b.reload(users(map[string]string{"ann": "{match: kept, allow: [send, create]}"})))
-	ok(t, b.amqp("root").send("in", "after"))
+	testkit.OK(t, b.reload(users(map[string]string{"ann": "{match: kept, allow: [send, create]}"})))
+	testkit.OK(t, b.amqp("root").send("in", "after"))
 	wantError(t, sender.Send(b.ctx, &amqp.Message{Value: "after"}, nil), "send")
 	_, err := receiver.Receive(b.ctx, nil)
 	wantError(t, err, "consume")
-	ok(t, ann.send("kept", "the connection goes on"))
+	testkit.OK(t, ann.send("kept", "the connection goes on"))
 	_, err = bob.next()
 	wantError(t, err, "has been removed")
 }
@@ -217,11 +218,11 @@ func TestAConnectionEndsWithItsToken(t *testing.T) {
 	t.Parallel()
 	issuer := testpki.NewIssuer(t)
 	b := start(t, "oidc: {issuer: '"+issuer.URL+"', audience: waggle}", waggle.Options{})
-	lasting := must(b.stompOn(must(b.Dial()), "passcode:"+issuer.Token(map[string]any{"sub": "bob", "roles": "admin"})))
+	lasting := testkit.Must(b.stompOn(testkit.Must(b.Dial()), "passcode:"+issuer.Token(map[string]any{"sub": "bob", "roles": "admin"})))
 	token := issuer.Token(map[string]any{"sub": "ann", "roles": "admin", "exp": time.Now().Unix() + 3})
-	_, err := must(b.stompOverWebSocket("?access_token="+token, nil)).next()
+	_, err := testkit.Must(b.stompOverWebSocket("?access_token="+token, nil)).next()
 	wantError(t, err, `the token of "ann" expired`)
-	ok(t, lasting.send("q", "still here"))
+	testkit.OK(t, lasting.send("q", "still here"))
 }
 
 func TestMutualTLS(t *testing.T) {
@@ -239,8 +240,8 @@ func TestMutualTLS(t *testing.T) {
 		return response.StatusCode
 	}
 	app := authority.Client(authority.Issue(t, "app"))
-	ok(t, must(b.stompOn(must(tls.Dial("tcp", b.addr, app)))).send("q", "x"))
-	if m := must(must(b.amqpOverTLS(app, "")).take("q", nil)); string(m.Properties.UserID) != "app" || status(app) != http.StatusOK {
+	testkit.OK(t, testkit.Must(b.stompOn(testkit.Must(tls.Dial("tcp", b.addr, app)))).send("q", "x"))
+	if m := testkit.Must(testkit.Must(b.amqpOverTLS(app, "")).take("q", nil)); string(m.Properties.UserID) != "app" || status(app) != http.StatusOK {
 		t.Errorf("the message is from %q, and HTTP gave %d", m.Properties.UserID, status(app))
 	}
 	for name, shown := range map[string]*testpki.Certificate{"none": nil, "unknown": authority.Issue(t, "other"), "foreign": testpki.NewAuthority(t).Issue(t, "app")} {
@@ -268,18 +269,18 @@ func TestForeignPagesCannotUseAnOpenBroker(t *testing.T) {
 		if _, err := b.stompOverWebSocket("", header); (err == nil) != c.allowed {
 			t.Errorf("a WebSocket from %q to %s gave %v", c.origin, c.host, err)
 		}
-		request := must(http.NewRequest(http.MethodPost, "http://"+b.http+"/api/v1/queues/q/messages", strings.NewReader("x")))
+		request := testkit.Must(http.NewRequest(http.MethodPost, "http://"+b.http+"/api/v1/queues/q/messages", strings.NewReader("x")))
 		request.Header, request.Host, request.Close = header, c.host, true
-		response := must(http.DefaultClient.Do(request))
+		response := testkit.Must(http.DefaultClient.Do(request))
 		if _ = response.Body.Close(); (response.StatusCode != http.StatusForbidden) != c.allowed ||
 			(response.Header.Get("Access-Control-Allow-Origin") != "") != (c.origin == listed) {
 			t.Errorf("a request from %q to %s gave %s with %v", c.origin, c.host, response.Status, response.Header)
 		}
 	}
 	for path, want := range map[string]int{"/api/v1/queues": http.StatusForbidden, "/metrics": http.StatusForbidden, "/healthz": http.StatusOK} {
-		request := must(http.NewRequest(http.MethodGet, "http://"+b.http+path, nil))
+		request := testkit.Must(http.NewRequest(http.MethodGet, "http://"+b.http+path, nil))
 		request.Host, request.Close = "rebound.example", true // a page's own GET has no Origin
-		response := must(http.DefaultClient.Do(request))
+		response := testkit.Must(http.DefaultClient.Do(request))
 		if _ = response.Body.Close(); response.StatusCode != want {
 			t.Errorf("%s under a rebound name gave %s", path, response.Status)
 		}
@@ -295,9 +296,9 @@ func TestAForeignPageCannotEmbedTheAPI(t *testing.T) {
 		{"cross-site", "no-cors"}: http.StatusForbidden, {"same-site", "no-cors"}: http.StatusForbidden,
 		{"cross-site", "navigate"}: http.StatusOK, {"same-origin", "no-cors"}: http.StatusOK,
 	} {
-		request := must(http.NewRequest(http.MethodGet, "http://"+b.http+"/api/v1/queues", nil))
+		request := testkit.Must(http.NewRequest(http.MethodGet, "http://"+b.http+"/api/v1/queues", nil))
 		request.Header, request.Close = http.Header{"Sec-Fetch-Site": {from[0]}, "Sec-Fetch-Mode": {from[1]}}, true
-		response := must(http.DefaultClient.Do(request))
+		response := testkit.Must(http.DefaultClient.Do(request))
 		if _ = response.Body.Close(); response.StatusCode != want {
 			t.Errorf("%v gave %s", from, response.Status)
 		}
@@ -307,7 +308,7 @@ func TestAForeignPageCannotEmbedTheAPI(t *testing.T) {
 func TestCreatingASubscriptionCannotReplaceAStrangers(t *testing.T) {
 	t.Parallel()
 	b := start(t, users(map[string]string{"ann": "{match: chat, allow: create}"})+"topics: [{name: pay, subscriptions: [ledger]}]", waggle.Options{})
-	ok(t, b.api("root").send("/topic/pay", "kept"))
+	testkit.OK(t, b.api("root").send("/topic/pay", "kept"))
 	wantError(t, b.api("ann").do(http.MethodPut, struct{}{}, "topics", "chat", "subscriptions", "ledger"), "exists with another topic")
 	if depth := b.api("root").depth("durable:ledger"); depth != 1 {
 		t.Errorf("the subscription has %d messages", depth)
@@ -318,9 +319,9 @@ func TestAConsoleSessionEndsWithItsPassword(t *testing.T) {
 	t.Parallel()
 	const file = "users: [{name: root, password: %s, roles: admin}]"
 	b := start(t, fmt.Sprintf(file, "old"), waggle.Options{})
-	browser := &http.Client{Jar: must(cookiejar.New(nil)), Transport: &http.Transport{DisableKeepAlives: true}}
+	browser := &http.Client{Jar: testkit.Must(cookiejar.New(nil)), Transport: &http.Transport{DisableKeepAlives: true}}
 	status := func(response *http.Response, err error) int {
-		ok(t, err)
+		testkit.OK(t, err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}
@@ -329,7 +330,7 @@ func TestAConsoleSessionEndsWithItsPassword(t *testing.T) {
 		password string
 		want     int
 	}{{"old", http.StatusOK}, {"new", http.StatusUnauthorized}} {
-		ok(t, b.reload(fmt.Sprintf(file, step.password)))
+		testkit.OK(t, b.reload(fmt.Sprintf(file, step.password)))
 		if got := status(browser.Get("http://" + b.http + "/api/v1/queues")); got != step.want {
 			t.Errorf("with the %s password in the file, the session got %d", step.password, got)
 		}

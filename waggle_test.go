@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/wagglemq/waggle"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func TestBrokersShareNothingAndLeaveNothing(t *testing.T) {
@@ -27,14 +28,14 @@ func TestBrokersShareNothingAndLeaveNothing(t *testing.T) {
 	t.Setenv("WAGGLE_MEMORY_LIMIT", "not for an embedded broker")
 	t.Run("two brokers", func(t *testing.T) {
 		one, two := start(t, "", waggle.Options{}), start(t, "", waggle.Options{})
-		ok(t, must(one.stompOn(must(one.Dial()))).send("q", "one"))
-		ok(t, must(two.amqpOn(must(two.Dial()), "", "")).send("q", "two"))
-		ok(t, one.Close())
+		testkit.OK(t, testkit.Must(one.stompOn(testkit.Must(one.Dial()))).send("q", "one"))
+		testkit.OK(t, testkit.Must(two.amqpOn(testkit.Must(two.Dial()), "", "")).send("q", "two"))
+		testkit.OK(t, one.Close())
 		if _, err := one.Dial(); !errors.Is(err, net.ErrClosed) {
 			t.Errorf("a closed broker gave %v", err)
 		}
 		<-one.Done()
-		if text := must(two.api("").receive("q")); text != "two" || two.api("").depth("q") != 0 {
+		if text := testkit.Must(two.api("").receive("q")); text != "two" || two.api("").depth("q") != 0 {
 			t.Errorf("the second broker held %q", text)
 		}
 	})
@@ -45,16 +46,16 @@ func TestBrokersShareNothingAndLeaveNothing(t *testing.T) {
 
 func TestAFailedStartReleasesEverything(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	busy := must(net.Listen("tcp", "127.0.0.1:0"))
+	busy := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer busy.Close()
 	data := "--data=" + t.TempDir()
 	_, err := waggle.Start(waggle.Options{Flags: []string{data, "--listen=127.0.0.1:0", "--http=" + busy.Addr().String()}})
 	wantError(t, err, "cannot listen on "+busy.Addr().String())
-	broker := must(waggle.Start(waggle.Options{Flags: []string{data}}))
+	broker := testkit.Must(waggle.Start(waggle.Options{Flags: []string{data}}))
 	if len(broker.Listeners()) != 0 {
 		t.Errorf("an embedded broker listens unasked on %v", broker.Listeners())
 	}
-	ok(t, broker.Close())
+	testkit.OK(t, broker.Close())
 }
 
 func TestInterceptors(t *testing.T) {
@@ -63,7 +64,7 @@ func TestInterceptors(t *testing.T) {
 	var settled []waggle.Outcome
 	var deliveredID atomic.Value
 	act := func(step string, m *waggle.Message) error {
-		switch body := string(must(io.ReadAll(must(m.Body())))); {
+		switch body := string(testkit.Must(io.ReadAll(testkit.Must(m.Body())))); {
 		case m.Redeliveries() > 0:
 		case body == "refuse "+step:
 			return errors.New("not today")
@@ -107,33 +108,33 @@ func TestInterceptors(t *testing.T) {
 	}}})
 
 	for user, want := range map[string]string{"banned": "not today", "fatal": "interceptor failed"} {
-		_, err := b.stompOn(must(b.Dial()), "login:"+user, "passcode:secret")
+		_, err := b.stompOn(testkit.Must(b.Dial()), "login:"+user, "passcode:secret")
 		wantError(t, err, want)
 	}
 	root := b.amqp("root")
 	for transport, connect := range b.transports() {
 		wantError(t, connect("root").send("q", "refuse send"), "not today")
 		wantError(t, connect("root").send("q", "panic send"), "interceptor failed")
-		ok(t, connect("root").send("q", "fine"))
-		if m := must(root.take("q", nil)); m.ApplicationProperties["path"] != "root to /queue/q, twice" || m.Annotations["x-opt-try"] != int64(0) {
+		testkit.OK(t, connect("root").send("q", "fine"))
+		if m := testkit.Must(root.take("q", nil)); m.ApplicationProperties["path"] != "root to /queue/q, twice" || m.Annotations["x-opt-try"] != int64(0) {
 			t.Errorf("over %s it came with %v and %v", transport, m.ApplicationProperties, m.Annotations)
 		}
 	}
 	for _, body := range []string{"refuse deliver", "panic deliver"} {
-		ok(t, root.send(body, body))
-		ok(t, root.send(body, "behind it"))
-		if text := must(root.receive(body)); text != "behind it" {
+		testkit.OK(t, root.send(body, body))
+		testkit.OK(t, root.send(body, "behind it"))
+		if text := testkit.Must(root.receive(body)); text != "behind it" {
 			t.Errorf("%q was not withheld", text)
 		}
-		if m := must(root.take(body, nil)); m.Annotations["x-opt-try"] != int64(1) {
+		if m := testkit.Must(root.take(body, nil)); m.Annotations["x-opt-try"] != int64(1) {
 			t.Errorf("%q came with %v", body, m.Annotations)
 		}
 	}
 
-	ok(t, root.send("settle", "x"))
-	receiver := must(root.NewReceiver(b.ctx, "settle", &amqp.ReceiverOptions{Credit: 5}))
+	testkit.OK(t, root.send("settle", "x"))
+	receiver := testkit.Must(root.NewReceiver(b.ctx, "settle", &amqp.ReceiverOptions{Credit: 5}))
 	for range 3 {
-		ok(t, receiver.AcceptMessage(b.ctx, must(receiver.Receive(b.ctx, nil))))
+		testkit.OK(t, receiver.AcceptMessage(b.ctx, testkit.Must(receiver.Receive(b.ctx, nil))))
 	}
 	eventually(t, "the third acceptance holds", func() bool { return b.api("root").depth("settle") == 0 })
 	mu.Lock()
@@ -146,15 +147,15 @@ func TestInterceptors(t *testing.T) {
 // The program of docs/embedding.md is built, as printed, in a module of its own.
 func TestAModuleOutsideTheCheckoutEmbedsTheBroker(t *testing.T) {
 	t.Parallel()
-	_, program, _ := strings.Cut(string(must(os.ReadFile("docs/embedding.md"))), "```go\npackage main")
+	_, program, _ := strings.Cut(string(testkit.Must(os.ReadFile("docs/embedding.md"))), "```go\npackage main")
 	program, _, _ = strings.Cut(program, "```")
 	const self = "github.com/wagglemq/waggle"
 	// With this module's requirements and sums, the build needs no download.
-	module := strings.Replace(string(must(os.ReadFile("go.mod"))), "module "+self, "module example.com/shop", 1) +
-		fmt.Sprintf("\nrequire %s v0.0.0\nreplace %[1]s => %q\n", self, must(os.Getwd()))
+	module := strings.Replace(string(testkit.Must(os.ReadFile("go.mod"))), "module "+self, "module example.com/shop", 1) +
+		fmt.Sprintf("\nrequire %s v0.0.0\nreplace %[1]s => %q\n", self, testkit.Must(os.Getwd()))
 	dir := t.TempDir()
-	for name, text := range map[string]string{"main.go": "package main" + program, "go.mod": module, "go.sum": string(must(os.ReadFile("go.sum")))} {
-		ok(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	for name, text := range map[string]string{"main.go": "package main" + program, "go.mod": module, "go.sum": string(testkit.Must(os.ReadFile("go.sum")))} {
+		testkit.OK(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
 	run := exec.Command("go", "run", ".")
 	run.Dir, run.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")

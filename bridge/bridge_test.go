@@ -17,6 +17,7 @@ import (
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/engine/enginetest"
 	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/codec"
 	"github.com/wagglemq/waggle/protocol/message"
 )
@@ -95,15 +96,15 @@ func TestATopicIsKeptWhileTheBridgeIsAway(t *testing.T) {
 		receive := l.to.consumer("/topic/out")
 		l.start("/topic/prices.#", settings{"to": "/topic/out"})
 		l.owner.await("b", in(api.BridgeRunning))
-		must(t, l.owner.bridges.Pause(t.Context(), "b", true))
+		testkit.OK(t, l.owner.bridges.Pause(t.Context(), "b", true))
 		l.from.send("/topic/prices.eu", numbered(0, 5)...)
 		if l.direction == config.Push {
 			l.owner.await("b", func(b api.Bridge) bool { return b.State == api.BridgePaused && b.Backlog == 5 && b.LagSeconds > 0 })
 		}
-		must(t, l.owner.bridges.Pause(t.Context(), "b", false))
+		testkit.OK(t, l.owner.bridges.Pause(t.Context(), "b", false))
 		wantNumbers(t, receive(5), upTo(5)...)
 
-		must(t, l.owner.bridges.Delete(t.Context(), "b"))
+		testkit.OK(t, l.owner.bridges.Delete(t.Context(), "b"))
 		if slices.ContainsFunc(l.owner.Queues(), func(q engine.QueueInfo) bool { return q.ClientID == clientID("b") }) {
 			t.Error("the deleted bridge's subscription is still there")
 		}
@@ -204,16 +205,16 @@ func TestAnIdleConnectionSurvivesItsHeartBeats(t *testing.T) {
 	t.Parallel()
 	url := startNode(t, enginetest.Options{}).listen(server.Limits{IdleTimeout: 6 * time.Second})
 	address, err := config.ParseBrokerURL(url)
-	must(t, err)
+	testkit.OK(t, err)
 	var beats atomic.Int32
 	f, err := Endpoint{URL: address, Dial: func(context.Context) (net.Conn, error) {
 		conn, err := net.Dial("tcp", address.Host)
 		return beatCounter{conn, &beats}, err
 	}}.connect(t.Context(), "", 0)
-	must(t, err)
+	testkit.OK(t, err)
 	defer f.close()
 	eventually(t, "a heart-beat", func() bool { return beats.Load() > 0 || f.conn.Err() != nil })
-	must(t, f.conn.Err())
+	testkit.OK(t, f.conn.Err())
 }
 
 func TestAnAbsentBrokerIsRetriedAndReported(t *testing.T) {
@@ -221,7 +222,7 @@ func TestAnAbsentBrokerIsRetriedAndReported(t *testing.T) {
 	from, to := startNode(t, enginetest.Options{}), startNode(t, enginetest.Options{})
 	// The listener keeps the port, and hangs up on everyone.
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	testkit.OK(t, err)
 	defer listener.Close()
 	var attempts atomic.Int32
 	go func() {
@@ -357,7 +358,7 @@ func TestMoveLeavesWhatIsRefusedAndCanBeRepeated(t *testing.T) {
 	}}})
 	endpoint := func(n *node) Endpoint {
 		address, err := config.ParseBrokerURL(n.url)
-		must(t, err)
+		testkit.OK(t, err)
 		return Endpoint{URL: address, SASL: amqp.SASLTypeAnonymous()}
 	}
 	from.send("q", numbered(0, 1200)...)
@@ -379,14 +380,14 @@ func TestTheDeadLettersOfOneMessageAllCross(t *testing.T) {
 	var subscribers []*localSource
 	for range 2 {
 		subscriber, err := from.client().openSource(addressOf(t, "/topic/orders"), "", 1)
-		must(t, err)
+		testkit.OK(t, err)
 		subscribers = append(subscribers, subscriber)
 	}
 	from.send("/topic/orders", numbered(0, 1)...)
 	for _, subscriber := range subscribers {
 		p, err := subscriber.next(t.Context())
-		must(t, err)
-		must(t, subscriber.reject(t.Context(), p, "poison"))
+		testkit.OK(t, err)
+		testkit.OK(t, subscriber.reject(t.Context(), p, "poison"))
 	}
 	from.bridge("b", config.Push, to.url, "DLQ", nil)
 	from.await("b", func(b api.Bridge) bool { return b.Forwarded == 2 })

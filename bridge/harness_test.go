@@ -19,6 +19,7 @@ import (
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/engine/enginetest"
 	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol"
 	"github.com/wagglemq/waggle/protocol/message"
 )
@@ -62,7 +63,7 @@ func (n *node) listen(limits amqp.Limits) (url string) {
 // bind opens a port whose clients wait until serve. cut ends them without a goodbye.
 func (n *node) bind(limits amqp.Limits) (url string, serve, cut func()) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(n.t, err)
+	testkit.OK(n.t, err)
 	server := protocol.NewServer(protocol.Options{AMQP: amqp.New(amqp.Options{Engine: n.current, BrokerID: n.bridges.BrokerID, Limits: limits})})
 	serve = func() { server.NewAcceptor(protocol.AcceptorOptions{}).Serve(listener) }
 	cut = func() {
@@ -74,28 +75,14 @@ func (n *node) bind(limits amqp.Limits) (url string, serve, cut func()) {
 	return "amqp://" + listener.Addr().String(), serve, cut
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}
+var eventually = testkit.Poller(time.Minute, 2*time.Millisecond)
 
 type settings = map[string]any
 
 func raw(t *testing.T, s settings) (out map[string]json.RawMessage) {
 	text, err := json.Marshal(s)
-	must(t, err)
-	must(t, json.Unmarshal(text, &out))
+	testkit.OK(t, err)
+	testkit.OK(t, json.Unmarshal(text, &out))
 	return out
 }
 
@@ -106,7 +93,7 @@ func (n *node) bridge(name, direction, url, from string, more settings) {
 		all[key] = value
 	}
 	_, err := n.bridges.Put(n.t.Context(), name, raw(n.t, all))
-	must(n.t, err)
+	testkit.OK(n.t, err)
 }
 
 func (n *node) await(name string, holds func(api.Bridge) bool) (status api.Bridge) {
@@ -130,7 +117,7 @@ func in(state string) func(api.Bridge) bool {
 func parsed(t *testing.T, data []byte) *message.Message {
 	t.Helper()
 	var m message.Message
-	must(t, m.Parse(data, nil))
+	testkit.OK(t, m.Parse(data, nil))
 	return &m
 }
 
@@ -153,13 +140,13 @@ func numbered(first, count int) (messages [][]byte) {
 
 func addressOf(t *testing.T, text string) engine.Address {
 	address, err := engine.ParseAddress(text, engine.Queue)
-	must(t, err)
+	testkit.OK(t, err)
 	return address
 }
 
 func (n *node) client() *lease {
 	l, err := takeLease(n.Engine, "client-"+strconv.FormatInt(clients.Add(1), 10), "")
-	must(n.t, err)
+	testkit.OK(n.t, err)
 	n.t.Cleanup(l.close)
 	return l
 }
@@ -169,20 +156,20 @@ var clients atomic.Int64
 func (n *node) send(to string, messages ...[]byte) {
 	n.t.Helper()
 	sink, err := n.client().openSink(addressOf(n.t, to))
-	must(n.t, err)
+	testkit.OK(n.t, err)
 	var receipts []receipt
 	for _, data := range messages {
 		receipts = append(receipts, sink.send(n.t.Context(), parsed(n.t, data)))
 	}
 	for _, confirmed := range receipts {
-		must(n.t, confirmed(n.t.Context()))
+		testkit.OK(n.t, confirmed(n.t.Context()))
 	}
 }
 
 // consumer returns a function that takes the next messages.
 func (n *node) consumer(from string) func(count int) []*message.Message {
 	source, err := n.client().openSource(addressOf(n.t, from), "", 64)
-	must(n.t, err)
+	testkit.OK(n.t, err)
 	return func(count int) (got []*message.Message) {
 		n.t.Helper()
 		ctx, cancel := context.WithTimeout(n.t.Context(), time.Minute)
@@ -195,11 +182,11 @@ func (n *node) consumer(from string) func(count int) []*message.Message {
 			whole := slices.Clone(p.message.Data)
 			if tail := p.message.Tail; tail != nil {
 				rest, err := io.ReadAll(io.NewSectionReader(tail, 0, tail.Size()))
-				must(n.t, err)
+				testkit.OK(n.t, err)
 				whole = append(whole, rest...)
 			}
 			got = append(got, parsed(n.t, whole))
-			must(n.t, source.accept(ctx, p))
+			testkit.OK(n.t, source.accept(ctx, p))
 		}
 		return got
 	}

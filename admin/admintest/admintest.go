@@ -20,6 +20,7 @@ import (
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/internal/auth"
 	"github.com/wagglemq/waggle/internal/config"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/store/pebbledb"
 )
 
@@ -38,23 +39,17 @@ type Broker struct {
 // Start runs a broker with the given configuration until the test ends. adjust may change the API's options.
 func Start(t testing.TB, configuration string, adjust ...func(*admin.Options)) *Broker {
 	t.Helper()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	b := &Broker{}
 	live, err := config.NewLive(config.Source{Text: []byte(configuration)})
-	must(err)
+	testkit.OK(t, err)
 	logins, err := auth.New(auth.Options{Config: live, Log: slog.New(slog.NewTextHandler(&b.log, nil))})
-	must(err)
+	testkit.OK(t, err)
 	db, err := pebbledb.Open(pebbledb.Options{Memory: true, MemoryBytes: 64 << 20})
-	must(err)
+	testkit.OK(t, err)
 	b.Engine, err = live.Open(engine.Options{Shard: db.Shard(), Node: "node1", MemoryBytes: 16 << 20, Now: b.now})
-	must(err)
-	must(live.Attach(b.Engine))
-	must(logins.Attach(b.Engine))
+	testkit.OK(t, err)
+	testkit.OK(t, live.Attach(b.Engine))
+	testkit.OK(t, logins.Attach(b.Engine))
 	options := admin.Options{
 		Engine: func() (*engine.Engine, error) { return b.Engine, nil }, Auth: logins, Config: live, Node: "node1", Now: b.now,
 		Backup: func(_ context.Context, w io.Writer) error { return db.Backup(w) },
@@ -111,11 +106,4 @@ func (s *syncBuffer) Write(p []byte) (int, error) {
 }
 
 // Eventually waits for a condition.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var Eventually = testkit.Poller(20*time.Second, 2*time.Millisecond)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/internal/testpki"
 	"github.com/wagglemq/waggle/interop/broker"
 )
@@ -25,14 +26,14 @@ func TestSendAndReceive(t *testing.T) {
 	s.fails(3, "received 0 of 1 message", "receive", "q", "--timeout", "1ms")
 
 	binary := strings.Repeat("\x00\xff\n", 400_000)
-	ok(t, os.WriteFile(filepath.Join(s.dir, "blob"), []byte(binary), 0o600))
+	testkit.OK(t, os.WriteFile(filepath.Join(s.dir, "blob"), []byte(binary), 0o600))
 	s.piping("no line feed").ok("send", "q", "--file", "blob", "--file", "-", "--file", "blob")
 	if s.ok("receive", "q") != binary {
 		t.Error("the bytes have changed")
 	}
 	s.prints("no line feed", "receive", "q", "--raw")
 	path := strings.TrimSpace(s.ok("receive", "q", "--output-dir", "out"))
-	if string(must(os.ReadFile(filepath.Join(s.dir, path)))) != binary {
+	if string(testkit.Must(os.ReadFile(filepath.Join(s.dir, path)))) != binary {
 		t.Errorf("%s has other bytes", path)
 	}
 
@@ -56,13 +57,13 @@ func TestSendAndReceive(t *testing.T) {
 	s.fails(2, "cannot read missing", "send", "q", "x", "--file", "missing")
 
 	follow := s.command("receive", "q", "--follow")
-	lines := bufio.NewReader(must(follow.StdoutPipe()))
-	ok(t, follow.Start())
-	if line := must(lines.ReadString('\n')); line != "plain\n" {
+	lines := bufio.NewReader(testkit.Must(follow.StdoutPipe()))
+	testkit.OK(t, follow.Start())
+	if line := testkit.Must(lines.ReadString('\n')); line != "plain\n" {
 		t.Errorf("followed %q", line)
 	}
-	ok(t, follow.Process.Signal(os.Interrupt))
-	ok(t, follow.Wait())
+	testkit.OK(t, follow.Process.Signal(os.Interrupt))
+	testkit.OK(t, follow.Wait())
 	s.prints("", "receive", "q", "--all", "--timeout", "200ms")
 }
 
@@ -125,7 +126,7 @@ func TestUserCommands(t *testing.T) {
 	s.fails(1, "password is empty", "user", "add", "ann", "--config", b.ConfigFile())
 	s.piping("old\n").ok("user", "add", "ann", "--role", "admin", "--config", b.ConfigFile())
 	s.piping("hunter2\r\n").ok("user", "passwd", "ann", "--config", b.ConfigFile())
-	if text := string(must(os.ReadFile(b.ConfigFile()))); strings.Contains(text, "hunter2") || !strings.HasPrefix(text, "# Users follow.\nusers:") {
+	if text := string(testkit.Must(os.ReadFile(b.ConfigFile()))); strings.Contains(text, "hunter2") || !strings.HasPrefix(text, "# Users follow.\nusers:") {
 		t.Errorf("the file is\n%s", text)
 	}
 	s.ok("config", "reload")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -20,8 +21,8 @@ func TestServeSaysWhatToTryAndItWorks(t *testing.T) {
 	t.Parallel()
 	s := newShell(t)
 	serve := s.with("WAGGLE_HTTP=127.0.0.1:0").command("serve", "--listen", "127.0.0.1:0")
-	lines := bufio.NewScanner(must(serve.StdoutPipe()))
-	ok(t, serve.Start())
+	lines := bufio.NewScanner(testkit.Must(serve.StdoutPipe()))
+	testkit.OK(t, serve.Start())
 	var received, console string
 	for received == "" && lines.Scan() {
 		switch words := strings.Fields(strings.ReplaceAll(lines.Text(), "'", "")); {
@@ -31,13 +32,13 @@ func TestServeSaysWhatToTryAndItWorks(t *testing.T) {
 			received = s.ok(words[1:]...)
 		}
 	}
-	response := must(http.Get(console + "/readyz"))
+	response := testkit.Must(http.Get(console + "/readyz"))
 	if _ = response.Body.Close(); received != "hello\n" || response.StatusCode != http.StatusOK {
 		t.Errorf("received %q, and /readyz gave %s", received, response.Status)
 	}
-	ok(t, serve.Process.Signal(syscall.SIGTERM))
-	ok(t, serve.Wait())
-	must(os.Stat(filepath.Join(s.dir, "waggle-data")))
+	testkit.OK(t, serve.Process.Signal(syscall.SIGTERM))
+	testkit.OK(t, serve.Wait())
+	testkit.Must(os.Stat(filepath.Join(s.dir, "waggle-data")))
 }
 
 func TestAStartThatCannotWorkGetsOneLine(t *testing.T) {
@@ -62,12 +63,12 @@ func failDisk(t *testing.T, messageBytes int) {
 	s, address := newShell(t), broker.FreeAddress(t)
 	serve := s.command("serve", "--listen", address, "--http", "off", "--json")
 	// Writes fail once a file passes the shell's limit, which counts blocks of 512 bytes or more.
-	serve.Path, serve.Args = must(exec.LookPath("sh")), append([]string{"sh", "-c", `ulimit -f 100 && exec "$@"`, "sh"}, serve.Args...)
+	serve.Path, serve.Args = testkit.Must(exec.LookPath("sh")), append([]string{"sh", "-c", `ulimit -f 100 && exec "$@"`, "sh"}, serve.Args...)
 	var log strings.Builder
 	serve.Stderr = &log
-	output := bufio.NewReader(must(serve.StdoutPipe()))
-	ok(t, serve.Start())
-	must(output.ReadString('\n'))
+	output := bufio.NewReader(testkit.Must(serve.StdoutPipe()))
+	testkit.OK(t, serve.Start())
+	testkit.Must(output.ReadString('\n'))
 
 	if _, _, code := s.piping(strings.Repeat("x", messageBytes)).run("send", "--url", address, "q"); code == 0 {
 		t.Error("a message that could not be written was confirmed")
@@ -92,7 +93,7 @@ func TestSignals(t *testing.T) {
 	eventually(t, "the reload is logged", func() bool { return strings.Contains(b.Log(), "needs_restart=[memory_limit]") })
 	s.ok("send", "q", "two")
 
-	client := must(amqp.Dial(t.Context(), "amqp://"+b.Addr, nil))
+	client := testkit.Must(amqp.Dial(t.Context(), "amqp://"+b.Addr, nil))
 	defer client.Close()
 	b.Stop()
 	if <-client.Done(); !strings.Contains(client.Err().Error(), "amqp:connection:forced") {
@@ -109,31 +110,31 @@ func TestConfirmedMessagesComeBackInOrderAfterKill(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	connect := func() *amqp.Session {
-		conn := must(amqp.Dial(ctx, "amqp://"+b.Addr, nil))
+		conn := testkit.Must(amqp.Dial(ctx, "amqp://"+b.Addr, nil))
 		t.Cleanup(func() { _ = conn.Close() })
-		return must(conn.NewSession(ctx, nil))
+		return testkit.Must(conn.NewSession(ctx, nil))
 	}
 
 	session := connect()
-	sender := must(session.NewSender(ctx, "orders", nil))
+	sender := testkit.Must(session.NewSender(ctx, "orders", nil))
 	receipts := make([]amqp.SendReceipt, count)
 	for i := range receipts {
-		receipts[i] = must(sender.SendWithReceipt(ctx, &amqp.Message{Header: &amqp.MessageHeader{Durable: true, Priority: 4}, Value: int64(i)}, nil))
+		receipts[i] = testkit.Must(sender.SendWithReceipt(ctx, &amqp.Message{Header: &amqp.MessageHeader{Durable: true, Priority: 4}, Value: int64(i)}, nil))
 	}
 	for i, receipt := range receipts {
-		if _, accepted := must(receipt.Wait(ctx)).(*amqp.StateAccepted); !accepted {
+		if _, accepted := testkit.Must(receipt.Wait(ctx)).(*amqp.StateAccepted); !accepted {
 			t.Fatalf("message %d was not confirmed", i)
 		}
 	}
-	if m := must(must(session.NewReceiver(ctx, "orders", nil)).Receive(ctx, nil)); m.Value != int64(0) || m.Header.DeliveryCount != 0 {
+	if m := testkit.Must(testkit.Must(session.NewReceiver(ctx, "orders", nil)).Receive(ctx, nil)); m.Value != int64(0) || m.Header.DeliveryCount != 0 {
 		t.Fatalf("the first delivery is %v with the count %d", m.Value, m.Header.DeliveryCount)
 	}
 	b.Kill()
 	b.Restart()
 
-	receiver := must(connect().NewReceiver(ctx, "orders", &amqp.ReceiverOptions{Credit: 1000}))
+	receiver := testkit.Must(connect().NewReceiver(ctx, "orders", &amqp.ReceiverOptions{Credit: 1000}))
 	for i := range int64(count) {
-		m := must(receiver.Receive(ctx, nil))
+		m := testkit.Must(receiver.Receive(ctx, nil))
 		switch redelivered := m.Header.DeliveryCount > 0; {
 		case m.Value != i:
 			t.Fatalf("message %d is %v", i, m.Value)
@@ -142,8 +143,8 @@ func TestConfirmedMessagesComeBackInOrderAfterKill(t *testing.T) {
 		case i == count-1 && redelivered:
 			t.Error("the last message, which nobody was near, is marked redelivered")
 		}
-		ok(t, receiver.AcceptMessage(ctx, m))
+		testkit.OK(t, receiver.AcceptMessage(ctx, m))
 	}
-	ok(t, receiver.Close(ctx))
+	testkit.OK(t, receiver.Close(ctx))
 	newShell(t).prints("", "receive", "--url", b.Addr, "orders", "--all", "--timeout", "200ms")
 }

@@ -22,15 +22,9 @@ import (
 	"github.com/wagglemq/waggle/engine/enginetest"
 	"github.com/wagglemq/waggle/internal/config"
 	"github.com/wagglemq/waggle/internal/password"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/internal/testpki"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 type fixture struct {
 	*Service
@@ -43,8 +37,8 @@ func start(t *testing.T, text string, o Options) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, file: filepath.Join(t.TempDir(), "w.yaml"), now: time.Now()}
 	f.write(text)
-	o.Config, o.Now = must(config.NewLive(config.Source{File: f.file})), func() time.Time { return f.now }
-	f.Service = must(New(o))
+	o.Config, o.Now = testkit.Must(config.NewLive(config.Source{File: f.file})), func() time.Time { return f.now }
+	f.Service = testkit.Must(New(o))
 	t.Cleanup(func() { _ = f.Close() })
 	return f
 }
@@ -71,7 +65,7 @@ func wantRefusal(t *testing.T, err error, text string) {
 func TestPasswords(t *testing.T) {
 	f := start(t, "users: [{name: plain, password: secret}, {name: hashed, password_hash: '"+password.New("secret").Encode()+"'}]", Options{})
 	for _, name := range []string{"plain", "hashed", "hashed"} {
-		if identity := must(f.Login(engine.Credentials{User: name, Password: "secret"})); identity.User() != name {
+		if identity := testkit.Must(f.Login(engine.Credentials{User: name, Password: "secret"})); identity.User() != name {
 			t.Errorf("%s logged in as %s", name, identity.User())
 		}
 	}
@@ -82,7 +76,7 @@ func TestPasswords(t *testing.T) {
 	_, err := f.Login(engine.Credentials{})
 	wantRefusal(t, err, "needs a login")
 
-	old := must(f.Login(engine.Credentials{User: "hashed", Password: "secret"}))
+	old := testkit.Must(f.Login(engine.Credentials{User: "hashed", Password: "secret"}))
 	if err := f.reload("users: [{name: hashed, password: other}]"); err != nil || old.Check() != nil {
 		t.Errorf("a new password gave %v and %v", err, old.Check())
 	}
@@ -93,13 +87,13 @@ func TestPasswords(t *testing.T) {
 func TestSCRAM(t *testing.T) {
 	f := start(t, "users: [{name: 'a,b=c', password: pässword}, {name: hashed, password_hash: '"+password.New("pässword").Encode()+"'}]", Options{})
 	converse := func(mechanism string, digest scram.HashGeneratorFcn, user, text, actAs string) (engine.Identity, error) {
-		client, exchange := must(digest.NewClient(user, text, actAs)).NewConversation(), must(f.StartSASL(mechanism, engine.Credentials{}))
+		client, exchange := testkit.Must(digest.NewClient(user, text, actAs)).NewConversation(), testkit.Must(f.StartSASL(mechanism, engine.Credentials{}))
 		for response := ""; ; {
 			reply, identity, done, err := exchange.Step([]byte(response))
 			if err != nil {
 				return nil, err
 			}
-			if response = must(client.Step(string(reply))); done && !client.Valid() {
+			if response = testkit.Must(client.Step(string(reply))); done && !client.Valid() {
 				t.Error("the broker did not prove itself")
 			}
 			if done {
@@ -149,7 +143,7 @@ func TestCertificates(t *testing.T) {
 		slices.Contains(f.Mechanisms(engine.Credentials{TLS: showing("ann")}), external) {
 		t.Error("EXTERNAL must be offered exactly where it can succeed")
 	}
-	_, identity, _, err := must(f.StartSASL(external, engine.Credentials{TLS: showing("app")})).Step(nil)
+	_, identity, _, err := testkit.Must(f.StartSASL(external, engine.Credentials{TLS: showing("app")})).Step(nil)
 	if err != nil || f.reload(listener+"users: [{name: app, certificate: other}]") != nil {
 		t.Fatal(err)
 	}
@@ -162,10 +156,10 @@ func TestTokens(t *testing.T) {
 	token := issuer.Token(map[string]any{"sub": "ann", "realm": map[string]any{"roles": []string{"r", "unknown"}}})
 	request := httptest.NewRequest("GET", "/", nil)
 	request.Header.Set("Authorization", "bearer "+token)
-	identities := []engine.Identity{must(f.Request(request)), must(f.Login(engine.Credentials{User: "any", Password: token}))}
+	identities := []engine.Identity{testkit.Must(f.Request(request)), testkit.Must(f.Login(engine.Credentials{User: "any", Password: token}))}
 	for mechanism, response := range map[string]string{oauthBearer: "n,,\x01auth=Bearer %s\x01\x01", xoauth2: "user=x\x01auth=Bearer %s\x01\x01"} {
-		_, identity, _, err := must(f.StartSASL(mechanism, engine.Credentials{})).Step(fmt.Appendf(nil, response, token))
-		identities = append(identities, must(identity, err))
+		_, identity, _, err := testkit.Must(f.StartSASL(mechanism, engine.Credentials{})).Step(fmt.Appendf(nil, response, token))
+		identities = append(identities, testkit.Must(identity, err))
 	}
 	a := engine.Address{Kind: engine.Queue, Name: "a"}
 	for i, identity := range identities {
@@ -198,7 +192,7 @@ func TestATokenDoesNotHelpToGuessAPassword(t *testing.T) {
 	token := issuer.Token(map[string]any{"sub": "root"})
 	_, err := f.Login(engine.Credentials{User: "root", Password: "guess", Token: token})
 	wantRefusal(t, err, "is wrong")
-	must(f.Login(engine.Credentials{User: "root", Password: token}))
+	testkit.Must(f.Login(engine.Credentials{User: "root", Password: token}))
 	if wait, _ := f.throttle.begin(sourceOf("", "root"), f.now); wait == 0 {
 		t.Error("a login by token wiped out the failed guess")
 	}
@@ -208,7 +202,7 @@ func TestRights(t *testing.T) {
 	f := start(t, `
 users: [{name: u, password: p, roles: r}]
 roles: [{name: r, grants: [{match: /topic/prices.*, allow: [consume, create]}, {match: "/queue/#", allow: manage}]}]`, Options{})
-	identity := must(f.login(engine.Credentials{User: "u", Password: "p"}, false))
+	identity := testkit.Must(f.login(engine.Credentials{User: "u", Password: "p"}, false))
 	for _, c := range []struct {
 		right   engine.Permission
 		address string
@@ -220,7 +214,7 @@ roles: [{name: r, grants: [{match: /topic/prices.*, allow: [consume, create]}, {
 		{engine.MayCreate, "/topic/prices.*", true}, {engine.MayCreate, "/topic/prices.#", false},
 		{engine.MayManage, "DLQ", true}, {engine.MayBrowse, "DLQ", false},
 	} {
-		if got := identity.Allowed(c.right, must(engine.ParseAddress(c.address, engine.Queue))); got != c.want {
+		if got := identity.Allowed(c.right, testkit.Must(engine.ParseAddress(c.address, engine.Queue))); got != c.want {
 			t.Errorf("%v on %s: got %v", c.right, c.address, got)
 		}
 	}
@@ -246,7 +240,7 @@ func TestCustomAuthenticator(t *testing.T) {
 		}
 		return Verdict{}, errors.New("ask the help desk")
 	}})
-	if identity := must(f.login(engine.Credentials{User: "ann", Password: "right"}, false)); identity.User() != "ann" || !identity.Administrator() {
+	if identity := testkit.Must(f.login(engine.Credentials{User: "ann", Password: "right"}, false)); identity.User() != "ann" || !identity.Administrator() {
 		t.Errorf("got %+v", identity)
 	}
 	for text, c := range map[string]engine.Credentials{
@@ -303,7 +297,7 @@ func TestThrottleSlowsOnlyTheGuesser(t *testing.T) {
 
 func TestALoginStormNeedsOneHash(t *testing.T) {
 	f := start(t, "users: [{name: u, password_hash: '"+password.New("p").Encode()+"'}]", Options{})
-	must(f.Login(engine.Credentials{User: "u", Password: "p"}))
+	testkit.Must(f.Login(engine.Credentials{User: "u", Password: "p"}))
 	for range cap(f.hashing) {
 		f.hashing <- struct{}{} // any further hash would now wait for ever
 	}
@@ -322,15 +316,15 @@ func TestAuditLog(t *testing.T) {
 	f := start(t, "log: {audit: audit.jsonl}\nusers: [{name: u, password: hunter2}]", Options{})
 	request := httptest.NewRequest("GET", "/", nil)
 	request.SetBasicAuth("u", "hunter2")
-	must(f.Request(request))
-	identity := must(f.Request(request))
+	testkit.Must(f.Request(request))
+	identity := testkit.Must(f.Request(request))
 	_, _ = f.Login(engine.Credentials{User: "u\nforged", Password: "hunter3", Protocol: "stomp"})
 	for range maxRefusalsPerSecond + 4 {
 		_ = identity.Require(engine.MaySend, engine.Address{Kind: engine.Queue, Name: "q"})
 	}
 	identity.Audit("queue.purge", "q", nil)
 
-	text := string(must(os.ReadFile(filepath.Join(filepath.Dir(f.file), "audit.jsonl"))))
+	text := string(testkit.Must(os.ReadFile(filepath.Join(filepath.Dir(f.file), "audit.jsonl"))))
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	for i, want := range map[int]string{
 		0:              `"event":"login","user":"u","method":"password","protocol":"http"`,
@@ -354,7 +348,7 @@ func TestRenewedCertificatesAreServed(t *testing.T) {
 	c := &certificates{settings: settings, log: slog.New(slog.DiscardHandler)}
 	served := func() string {
 		c.looked = time.Time{}
-		return must(c.forClient(nil)).Certificates[0].Leaf.Subject.CommonName
+		return testkit.Must(c.forClient(nil)).Certificates[0].Leaf.Subject.CommonName
 	}
 	got := []string{served()}
 	if err := os.WriteFile(first.KeyFile, []byte("half written"), 0o600); err != nil {
@@ -370,10 +364,10 @@ func TestRenewedCertificatesAreServed(t *testing.T) {
 func TestAStoredUserIsNotRefusedBeforeTheUsersAreRead(t *testing.T) {
 	arrive := func() error { return engine.Errorf(engine.Unavailable, "no quorum") }
 	f := start(t, "users: [{name: root, password: secret}]", Options{AwaitUsers: func() error { return arrive() }})
-	must(f.Login(engine.Credentials{User: "root", Password: "secret"}))
+	testkit.Must(f.Login(engine.Credentials{User: "root", Password: "secret"}))
 	ann := engine.Credentials{User: "ann", Password: "secret"}
 	_, byPlain := f.Login(ann)
-	_, _, _, bySCRAM := must(f.StartSASL(scramSHA256, engine.Credentials{})).Step([]byte("n,,n=ann,r=nonce"))
+	_, _, _, bySCRAM := testkit.Must(f.StartSASL(scramSHA256, engine.Credentials{})).Step([]byte("n,,n=ann,r=nonce"))
 	if engine.CodeOf(byPlain) != engine.Unavailable || engine.CodeOf(bySCRAM) != engine.Unavailable {
 		t.Errorf("got %v and %v, want to be told to try again", byPlain, bySCRAM)
 	}

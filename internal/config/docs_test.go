@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/internal/testpki"
 )
 
@@ -14,7 +15,7 @@ var update = flag.Bool("update", false, "rewrite the generated files")
 
 func TestGeneratedFilesAreCurrent(t *testing.T) {
 	const page, marker = "../../docs/configuration.md", "<!-- The rest is written by `make generate` from internal/config. -->\n\n"
-	prose, _, found := strings.Cut(string(must(os.ReadFile(page))), marker)
+	prose, _, found := strings.Cut(string(testkit.Must(os.ReadFile(page))), marker)
 	if !found {
 		t.Fatalf("%s has lost its marker", page)
 	}
@@ -31,7 +32,7 @@ func TestDocumentedFilesAreValid(t *testing.T) {
 	pair := testpki.NewAuthority(t)
 	files := strings.NewReplacer("server.pem", pair.CertFile, "ca.pem", pair.CertFile, "server.key", pair.KeyFile)
 	for _, page := range []string{"configuration.md", "security.md"} {
-		examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile("../../docs/"+page))), -1)
+		examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(testkit.Must(os.ReadFile("../../docs/"+page))), -1)
 		if len(examples) == 0 {
 			t.Errorf("%s has no examples", page)
 		}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/wagglemq/waggle/internal/password"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func TestEditUserKeepsTheRestOfTheFile(t *testing.T) {
@@ -34,7 +35,7 @@ func TestEditUserKeepsTheRestOfTheFile(t *testing.T) {
 		}
 		if err := EditUser(file, c.edit); err != nil {
 			t.Errorf("%s: %v", name, err)
-		} else if got := strings.ReplaceAll(string(must(os.ReadFile(file))), hash, "HASH"); got != c.after {
+		} else if got := strings.ReplaceAll(string(testkit.Must(os.ReadFile(file))), hash, "HASH"); got != c.after {
 			t.Errorf("%s: got\n%s", name, got)
 		}
 	}
@@ -49,7 +50,7 @@ func TestEditUserKeepsTheRestOfTheFile(t *testing.T) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
-	if string(must(os.ReadFile(file))) != head+ann || len(must(os.ReadDir(filepath.Dir(file)))) != 1 {
+	if string(testkit.Must(os.ReadFile(file))) != head+ann || len(testkit.Must(os.ReadDir(filepath.Dir(file)))) != 1 {
 		t.Error("a refused edit left a trace")
 	}
 }

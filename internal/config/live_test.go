@@ -10,12 +10,13 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func queue(name string) engine.Address { return engine.Address{Kind: engine.Queue, Name: name} }
 
 func TestDefaultsAreTheEngines(t *testing.T) {
-	settings := must(NewLive(Source{})).Settings()
+	settings := testkit.Must(NewLive(Source{})).Settings()
 	if settings.Limits != engine.DefaultLimits() || settings.Policy(queue("a")) != engine.DefaultPolicy(engine.Queue) {
 		t.Errorf("got %+v", settings)
 	}
@@ -41,7 +42,7 @@ func TestEveryPolicyFieldHasAKey(t *testing.T) {
 }
 
 func TestTheMoreSpecificPolicyWins(t *testing.T) {
-	live := must(NewLive(Source{Text: []byte(`
+	live := testkit.Must(NewLive(Source{Text: []byte(`
 queues: [{name: orders.eu.paris, max_deliveries: 4, dead_letter_queue: none}]
 policies:
   - {match: orders.eu.*, max_deliveries: 3}
@@ -62,14 +63,14 @@ defaults: {max_deliveries: 1}`)}))
 	}
 	want := Setting{Key: "max_deliveries", Value: "3", Source: "line 4 policies[orders.eu.*]", Live: true,
 		Overrides: []string{"2 (line 6 policies[orders.#])", "1 (line 7 defaults)"}}
-	if got := must(live.Explain("orders.eu.rome"))[0]; !reflect.DeepEqual(got, want) {
+	if got := testkit.Must(live.Explain("orders.eu.rome"))[0]; !reflect.DeepEqual(got, want) {
 		t.Errorf("explained as %+v", got)
 	}
 }
 
 func TestReload(t *testing.T) {
 	file := writeFile(t, filepath.Join(t.TempDir(), "w.yaml"), "memory_limit: 1GiB\nacceptors: ['a:1']\nusers: [{name: u, password: old}]")
-	live := must(NewLive(Source{File: file}))
+	live := testkit.Must(NewLive(Source{File: file}))
 	var commits int
 	var veto error
 	live.OnReload(func(*Config) (func(), error) { return func() { commits++ }, nil })
@@ -87,7 +88,7 @@ func TestReload(t *testing.T) {
 	}
 
 	veto = nil
-	got := must(live.Reload(t.Context()))
+	got := testkit.Must(live.Reload(t.Context()))
 	want := Reloaded{
 		Changed:      []string{"acceptors[a:1].origins", "defaults.max_depth", "users[u].password"},
 		NeedsRestart: []string{"acceptors[a:2].address", "memory_limit"},
@@ -96,12 +97,12 @@ func TestReload(t *testing.T) {
 		live.Settings().Policy(queue("a")).MaxDepth != 5 {
 		t.Errorf("got %+v and %+v", got, c)
 	}
-	settings := must(live.Explain(""))
+	settings := testkit.Must(live.Explain(""))
 	memory := settings[slices.IndexFunc(settings, func(s Setting) bool { return s.Key == "memory_limit" })]
 	if memory.Value != "1GiB" || memory.AfterRestart != "2GiB" || memory.Live || !strings.HasSuffix(memory.Source, "w.yaml:1") {
 		t.Errorf("explained as %+v", memory)
 	}
-	if again := must(live.Reload(t.Context())); len(again.Changed) != 0 || !slices.Equal(again.NeedsRestart, want.NeedsRestart) {
+	if again := testkit.Must(live.Reload(t.Context())); len(again.Changed) != 0 || !slices.Equal(again.NeedsRestart, want.NeedsRestart) {
 		t.Errorf("a second reload gave %+v", again)
 	}
 }

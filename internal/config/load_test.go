@@ -11,14 +11,9 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
-)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+	"github.com/wagglemq/waggle/internal/testkit"
+)
 
 func writeFile(t *testing.T, path, text string) string {
 	t.Helper()
@@ -28,7 +23,7 @@ func writeFile(t *testing.T, path, text string) string {
 	return path
 }
 
-func sample() string { return string(must(os.ReadFile("testdata/waggle.yaml"))) }
+func sample() string { return string(testkit.Must(os.ReadFile("testdata/waggle.yaml"))) }
 
 func environment(pairs ...string) func(string) string {
 	return func(name string) string {
@@ -42,7 +37,7 @@ func environment(pairs ...string) func(string) string {
 }
 
 func TestSampleIsRead(t *testing.T) {
-	c := must(Load(Source{File: "testdata/waggle.yaml", DefaultPorts: true}))
+	c := testkit.Must(Load(Source{File: "testdata/waggle.yaml", DefaultPorts: true}))
 	if c.MemoryLimit != 768<<20 || len(c.Acceptors) != 1 || c.Acceptors[0].NoDelay || c.Acceptors[0].Serves("stomp") ||
 		*c.Defaults.RedeliveryDelay != 2*time.Second || c.Queues[1].Name != "factures.été" ||
 		c.Users[0].Password.Reveal() != "not a real one" || c.HTTP.Address != "127.0.0.1:8161" {
@@ -51,9 +46,9 @@ func TestSampleIsRead(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	clean := must(Load(Source{Text: []byte(sample())}))
+	clean := testkit.Must(Load(Source{Text: []byte(sample())}))
 	utf16 := func(order unicode.Endianness) string {
-		return must(unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(sample(), "\n", "\r\n")))
+		return testkit.Must(unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(sample(), "\n", "\r\n")))
 	}
 	replaced := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(sample()) }
 	for name, text := range map[string]string{
@@ -186,7 +181,7 @@ func TestAliasesCannotMultiplyWithoutBound(t *testing.T) {
 func TestFlagOverEnvironmentOverFile(t *testing.T) {
 	file := writeFile(t, filepath.Join(t.TempDir(), "w.yaml"),
 		"data: kept\nnode: file\nmemory_limit: 1GiB\nacceptors: [{address: '127.0.0.1:1', max_connections: 7}, '127.0.0.1:2']")
-	c := must(Load(Source{
+	c := testkit.Must(Load(Source{
 		File: file, Flags: []string{"--node", "flag", "--listen=127.0.0.1:1", "--listen=127.0.0.1:3", "--insecure"},
 		Getenv: environment("WAGGLE_NODE", "environment", "WAGGLE_MEMORY_LIMIT", "2 GB"),
 	}))
@@ -213,7 +208,7 @@ func TestSecretsAreNeverPrinted(t *testing.T) {
 	const secret = "hunter2"
 	dir := t.TempDir()
 	writeFile(t, filepath.Join(dir, "secret"), "\ufeff"+secret+"\r\n")
-	live := must(NewLive(Source{
+	live := testkit.Must(NewLive(Source{
 		File: writeFile(t, filepath.Join(dir, "w.yaml"), "cluster: {address: 'a:1', secret: hunter2}\n"+
 			"users: [{name: a, password: hunter2}, {name: b, password: {env: P}}, {name: c, password: {file: secret}}]"),
 		Flags: []string{"--cluster-secret=" + secret}, Getenv: environment("P", secret),
@@ -224,7 +219,7 @@ func TestSecretsAreNeverPrinted(t *testing.T) {
 			t.Errorf("%s has the password %q", user.Name, user.Password.Reveal())
 		}
 	}
-	printed := fmt.Sprintf("%v %+v %#v %s %v %v %v", c, c, c, must(Marshal(c)), Document(c), must(live.Explain("")), c.Overridden())
+	printed := fmt.Sprintf("%v %+v %#v %s %v %v %v", c, c, c, testkit.Must(Marshal(c)), Document(c), testkit.Must(live.Explain("")), c.Overridden())
 	for _, line := range []string{"password: *hunter2", "password: !hunter2", "password: {hunter2}", "password: [hunter2]", "password_hash: hunter2", `password: "hunter2`} {
 		_, err := Load(Source{Text: []byte("users:\n- name: a\n  " + line)})
 		printed += err.Error()
@@ -246,7 +241,7 @@ func TestMarshalPrintsOnlyWhatDiffers(t *testing.T) {
 	c.Acceptors = []Acceptor{New[Acceptor]()}
 	c.Acceptors[0].Address, c.Acceptors[0].NoDelay, c.Defaults.MaxDeliveries = "a:1", false, new(0)
 	want := "acceptors:\n  - address: a:1\n    no_delay: false\ndefaults:\n  max_deliveries: 0\n"
-	if got := string(must(Marshal(c))); got != want {
+	if got := string(testkit.Must(Marshal(c))); got != want {
 		t.Errorf("got\n%s", got)
 	}
 }
@@ -281,7 +276,7 @@ func FuzzLoad(f *testing.F) {
 		if err != nil {
 			return
 		}
-		printed := must(Marshal(&c))
+		printed := testkit.Must(Marshal(&c))
 		if strings.Contains(string(printed), hidden) {
 			return
 		}

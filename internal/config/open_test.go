@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/store"
 	"github.com/wagglemq/waggle/store/storetest"
 )
@@ -44,10 +45,10 @@ func TestStoredPoliciesHoldBeforeRecovery(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			live := must(NewLive(Source{}))
+			live := testkit.Must(NewLive(Source{}))
 			// Nothing can expire before the engine first reads the clock.
 			first := sync.OnceValue(func() string { return live.Settings().Policy(queue("orders")).ExpiryQueue })
-			e := must(live.Open(engine.Options{Shard: shard, Cluster: cluster, Now: func() time.Time { first(); return time.Now() }}))
+			e := testkit.Must(live.Open(engine.Options{Shard: shard, Cluster: cluster, Now: func() time.Time { first(); return time.Now() }}))
 			defer e.Close()
 			if first() != "late" {
 				t.Errorf("recovery began with the expiry queue %q", first())

@@ -20,14 +20,9 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
-)
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
+	"github.com/wagglemq/waggle/internal/testkit"
+)
 
 // Certificate is a key pair, also on disk.
 type Certificate struct {
@@ -61,23 +56,23 @@ func (c *Certificate) Client(shown *Certificate) *tls.Config {
 
 // CopyTo writes the pair over another's files, as a renewal does.
 func (c *Certificate) CopyTo(t testing.TB, old *Certificate) {
-	write(t, old.CertFile, must(os.ReadFile(c.CertFile)))
-	write(t, old.KeyFile, must(os.ReadFile(c.KeyFile)))
+	write(t, old.CertFile, testkit.Must(os.ReadFile(c.CertFile)))
+	write(t, old.KeyFile, testkit.Must(os.ReadFile(c.KeyFile)))
 }
 
 func issue(t testing.TB, template *x509.Certificate, signer *Certificate) *Certificate {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	parent, parentKey := template, any(key)
 	if signer != nil {
 		parent, parentKey = signer.Leaf, signer.PrivateKey
 	}
-	der := must(x509.CreateCertificate(rand.Reader, template, parent, key.Public(), parentKey))
+	der := testkit.Must(x509.CreateCertificate(rand.Reader, template, parent, key.Public(), parentKey))
 	dir := t.TempDir()
 	c := &Certificate{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")}
 	write(t, c.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
-	write(t, c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))}))
-	c.Certificate = must(tls.LoadX509KeyPair(c.CertFile, c.KeyFile))
+	write(t, c.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: testkit.Must(x509.MarshalPKCS8PrivateKey(key))}))
+	c.Certificate = testkit.Must(tls.LoadX509KeyPair(c.CertFile, c.KeyFile))
 	return c
 }
 
@@ -100,8 +95,8 @@ func encode(data []byte) string { return base64.RawURLEncoding.EncodeToString(da
 
 // NewIssuer starts an issuer that ends with the test.
 func NewIssuer(t testing.TB) *Issuer {
-	i := &Issuer{key: must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
-	point := must(i.key.PublicKey.Bytes())
+	i := &Issuer{key: testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
+	point := testkit.Must(i.key.PublicKey.Bytes())
 	i.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// One document serves as both the discovery and the key set.
 		_ = json.NewEncoder(w).Encode(map[string]any{
@@ -117,8 +112,8 @@ func NewIssuer(t testing.TB) *Issuer {
 func (i *Issuer) Token(claims map[string]any) string {
 	all := map[string]any{"iss": i.URL, "aud": Audience, "exp": time.Now().Add(time.Hour).Unix()}
 	maps.Copy(all, claims)
-	signed := encode([]byte(`{"alg":"ES256"}`)) + "." + encode(must(json.Marshal(all)))
+	signed := encode([]byte(`{"alg":"ES256"}`)) + "." + encode(testkit.Must(json.Marshal(all)))
 	digest := sha256.Sum256([]byte(signed))
 	r, s, err := ecdsa.Sign(rand.Reader, i.key, digest[:])
-	return signed + "." + encode(append(must(r, err).FillBytes(make([]byte, 32)), s.FillBytes(make([]byte, 32))...))
+	return signed + "." + encode(append(testkit.Must(r, err).FillBytes(make([]byte, 32)), s.FillBytes(make([]byte, 32))...))
 }

@@ -22,6 +22,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 // patience bounds a start or a stop, on a machine that may be very busy.
@@ -101,14 +103,14 @@ func (b *Broker) Relaunch() {
 		b.WriteConfig(b.Options.Config)
 	}
 	log, err := os.OpenFile(b.logPath(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	b.must(err)
+	testkit.OK(b.t, err)
 	defer log.Close()
 	line := slices.Concat(b.Options.Prefix, []string{Binary(b.t)}, b.arguments())
 	process := exec.Command(line[0], line[1:]...)
 	process.Dir, process.Env, process.Stderr = b.Options.Dir, append(CleanEnv(), b.Options.Env...), log
 	output, err := process.StdoutPipe()
-	b.must(err)
-	b.must(process.Start())
+	testkit.OK(b.t, err)
+	testkit.OK(b.t, process.Start())
 
 	ready, exited := make(chan []byte, 1), make(chan struct{})
 	b.process, b.ready, b.exited = process, ready, exited
@@ -179,7 +181,7 @@ func (b *Broker) PID() int { return b.process.Process.Pid }
 // Signal sends a signal, such as SIGHUP.
 func (b *Broker) Signal(signal os.Signal) {
 	b.t.Helper()
-	b.must(b.process.Process.Signal(signal))
+	testkit.OK(b.t, b.process.Process.Signal(signal))
 }
 
 // Kill is kill -9, and returns when the process has gone.
@@ -220,7 +222,7 @@ func (b *Broker) ConfigFile() string { return filepath.Join(b.Options.Dir, "wagg
 func (b *Broker) WriteConfig(text string) {
 	b.t.Helper()
 	b.Options.Config = text
-	b.must(os.WriteFile(b.ConfigFile(), []byte(text), 0o600))
+	testkit.OK(b.t, os.WriteFile(b.ConfigFile(), []byte(text), 0o600))
 }
 
 func (b *Broker) logPath() string { return filepath.Join(b.Options.Dir, "waggle.log") }
@@ -235,7 +237,7 @@ func (b *Broker) Log() string {
 func (b *Broker) RSS() (now, peak int64) {
 	b.t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.PID()))
-	b.must(err)
+	testkit.OK(b.t, err)
 	for line := range strings.Lines(string(status)) {
 		if fields := strings.Fields(line); len(fields) == 3 {
 			switch kibibytes, _ := strconv.ParseInt(fields[1], 10, 64); fields[0] {
@@ -247,13 +249,6 @@ func (b *Broker) RSS() (now, peak int64) {
 		}
 	}
 	return now, peak
-}
-
-func (b *Broker) must(err error) {
-	b.t.Helper()
-	if err != nil {
-		b.t.Fatal(err)
-	}
 }
 
 // CleanEnv returns the environment without Waggle's own variables.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/cluster/status"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func TestCatchingUpStaysWithinTheMemoryLimit(t *testing.T) {
@@ -27,8 +28,8 @@ func TestCatchingUpStaysWithinTheMemoryLimit(t *testing.T) {
 	nodes[2].Stop()
 	client, body := dial(t, nodes[0]), strings.Repeat("x", size)
 	for range backlog / size / 16 {
-		must(t, client.write(strings.Repeat(encode("SEND", body, "destination:"+plain), 15)))
-		must(t, client.call("SEND", body, "destination:"+plain))
+		testkit.OK(t, client.write(strings.Repeat(encode("SEND", body, "destination:"+plain), 15)))
+		testkit.OK(t, client.call("SEND", body, "destination:"+plain))
 	}
 	for _, how := range []string{"from the log", "from a snapshot"} {
 		began := time.Now()
@@ -43,7 +44,7 @@ func TestCatchingUpStaysWithinTheMemoryLimit(t *testing.T) {
 			}
 		}
 		nodes[2].Kill()
-		must(t, os.RemoveAll(nodes[2].DataDir()))
+		testkit.OK(t, os.RemoveAll(nodes[2].DataDir()))
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/cluster/status"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -51,12 +52,12 @@ type cluster struct {
 // newCluster has no nodes yet. Its files outlast a failure.
 func newCluster(t *testing.T, network *network) *cluster {
 	dir, err := os.MkdirTemp("", "waggle-cluster-")
-	must(t, err)
+	testkit.OK(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("the nodes' logs and data are in %s", dir)
 		} else {
-			must(t, os.RemoveAll(dir))
+			testkit.OK(t, os.RemoveAll(dir))
 		}
 	})
 	return &cluster{t: t, dir: dir, network: network}
@@ -81,7 +82,7 @@ func (c *cluster) plan() *node {
 		n.host = c.network.attach()
 		n.gossip, n.client, n.api = n.host.ip+":7946", n.host.ip+":5672", n.host.ip+":8161"
 	}
-	must(c.t, os.Mkdir(c.home(n), 0o700))
+	testkit.OK(c.t, os.Mkdir(c.home(n), 0o700))
 	return n
 }
 
@@ -215,13 +216,6 @@ func run(t *testing.T, input string, line ...string) string {
 		t.Fatalf("%s: %v\n%s", cmd, err, output)
 	}
 	return string(output)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func eventually(t *testing.T, check func() error) {

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 // cache has the client libraries, which `make interop` fetches.
@@ -23,14 +25,14 @@ func follow(c *cluster, line ...string) (step func() *node) {
 	t := c.t
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	modules, err := filepath.Abs(cache + "/node/node_modules")
-	must(t, err)
+	testkit.OK(t, err)
 	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "NODE_PATH="+modules), t.Output()
 	input, err := cmd.StdinPipe()
-	must(t, err)
+	testkit.OK(t, err)
 	output, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	testkit.OK(t, err)
+	testkit.OK(t, cmd.Start())
 	t.Cleanup(func() { cancel(); _ = cmd.Wait() })
 	answers := bufio.NewScanner(output)
 	return func() *node {

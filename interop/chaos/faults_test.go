@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -96,7 +97,7 @@ func (r round) partition(deaf, unheard []*node, bothWays bool, meanwhile func())
 func (r round) wipe() {
 	r.awaitSafe()
 	r.nodes[0].Kill()
-	must(r.t, os.RemoveAll(r.nodes[0].DataDir()))
+	testkit.OK(r.t, os.RemoveAll(r.nodes[0].DataDir()))
 	r.nodes[0].Relaunch()
 }
 
@@ -106,7 +107,7 @@ func (r round) damage() {
 	n := r.nodes[0]
 	n.Kill()
 	var files []string
-	must(r.t, filepath.WalkDir(n.DataDir(), func(path string, entry fs.DirEntry, err error) error {
+	testkit.OK(r.t, filepath.WalkDir(n.DataDir(), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		} else if entry.IsDir() && strings.Contains(entry.Name(), "damaged") {
@@ -120,12 +121,12 @@ func (r round) damage() {
 	}))
 	path := files[r.random.IntN(len(files))]
 	content, err := os.ReadFile(path)
-	must(r.t, err)
+	testkit.OK(r.t, err)
 	at := r.random.IntN(len(content) - 16)
 	for i := range 16 {
 		content[at+i] ^= 0xff
 	}
-	must(r.t, os.WriteFile(path, content, 0o600))
+	testkit.OK(r.t, os.WriteFile(path, content, 0o600))
 	r.t.Logf("damaged %s at byte %d of %d", filepath.Base(path), at, len(content))
 	n.damaged = true
 	n.Relaunch()
@@ -147,7 +148,7 @@ func TestFaults(t *testing.T) {
 		t.Parallel()
 		cmd := isolated(t, broker.Binary(t), "TestFaults", fmt.Sprint("-chaos.rounds=", *rounds), fmt.Sprint("-chaos.seed=", *seed), "-chaos.fault="+*only)
 		cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
-		must(t, cmd.Run())
+		testkit.OK(t, cmd.Run())
 		return
 	}
 	for left, seed := *rounds, *seed; left > 0; left, seed = left-len(faults()), seed+1 {
@@ -184,9 +185,9 @@ func TestCheckerCatchesEarlyConfirmation(t *testing.T) {
 		t.Skip("it builds a second binary, so it is left to `make chaos-check`")
 	}
 	original, err := filepath.Abs("../../cluster/replica/shard.go")
-	must(t, err)
+	testkit.OK(t, err)
 	content, err := os.ReadFile(original)
-	must(t, err)
+	testkit.OK(t, err)
 	source, dir := string(content), t.TempDir()
 	for old, broken := range map[string]string{"g.proposed++": "g.proposed++; p.replicated = false", "s.pending[0].replicated = false": ""} {
 		if strings.Count(source, old) != 1 {
@@ -195,9 +196,9 @@ func TestCheckerCatchesEarlyConfirmation(t *testing.T) {
 		source = strings.Replace(source, old, broken, 1)
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": map[string]string{original: dir + "/shard.go"}})
-	must(t, err)
-	must(t, os.WriteFile(dir+"/shard.go", []byte(source), 0o600))
-	must(t, os.WriteFile(dir+"/overlay.json", overlay, 0o600))
+	testkit.OK(t, err)
+	testkit.OK(t, os.WriteFile(dir+"/shard.go", []byte(source), 0o600))
+	testkit.OK(t, os.WriteFile(dir+"/overlay.json", overlay, 0o600))
 	run(t, "", "env", "CGO_ENABLED=0", "go", "build", "-overlay", dir+"/overlay.json", "-o", dir+"/waggle", "../../cmd/waggle")
 
 	cmd := isolated(t, dir+"/waggle", "TestFaults", "-chaos.rounds=6", "-chaos.fault=isolate")

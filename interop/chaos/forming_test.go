@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/wagglemq/waggle/cluster/status"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func (n *node) awaitLog(t *testing.T, text string) {
@@ -30,7 +31,7 @@ func (n *node) whenReady(t *testing.T) *node {
 func (n *node) expectMembers(t *testing.T, count int) {
 	t.Helper()
 	var s status.Cluster
-	if must(t, n.get("/api/v1/nodes", &s)); len(s.Nodes) != count {
+	if testkit.OK(t, n.get("/api/v1/nodes", &s)); len(s.Nodes) != count {
 		t.Errorf("%s has these members: %+v", n.name, s.Nodes)
 	}
 }
@@ -83,7 +84,7 @@ func TestASingleBrokerFoundsAClusterWithItsData(t *testing.T) {
 	c := newCluster(t, nil)
 	first := c.launch(c.plan()).whenReady(t)
 	subscriber := dial(t, first)
-	must(t, subscriber.subscribe(audit, 1))
+	testkit.OK(t, subscriber.subscribe(audit, 1))
 	subscriber.close()
 	sent := fill(t, plain, 500, first)
 	first.Stop()

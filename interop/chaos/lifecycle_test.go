@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/cluster/status"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 // fill sends count messages through each node, waits for every receipt, and returns their bodies.
@@ -24,10 +25,10 @@ func fill(t *testing.T, queue string, count int, nodes ...*node) map[string]bool
 			sent[body] = true
 			frames.WriteString(encode("SEND", body, "destination:"+queue, "receipt:r"))
 		}
-		must(t, client.write(frames.String()))
+		testkit.OK(t, client.write(frames.String()))
 		for range count {
 			_, err := client.read(patience)
-			must(t, err)
+			testkit.OK(t, err)
 		}
 		client.close()
 	}
@@ -37,7 +38,7 @@ func fill(t *testing.T, queue string, count int, nodes ...*node) map[string]bool
 func dial(t *testing.T, n *node) *stompClient {
 	t.Helper()
 	client, err := dialSTOMP(t.Context(), n)
-	must(t, err)
+	testkit.OK(t, err)
 	return client
 }
 
@@ -47,7 +48,7 @@ func expectOnceEach(t *testing.T, n *node, sent map[string]bool, queues ...strin
 	last, client := time.Now(), dial(t, n)
 	defer client.close()
 	for _, queue := range queues {
-		must(t, client.write(encode("SUBSCRIBE", "", "id:"+queue, "destination:"+queue, "ack:client-individual", "prefetch-count:200")))
+		testkit.OK(t, client.write(encode("SUBSCRIBE", "", "id:"+queue, "destination:"+queue, "ack:client-individual", "prefetch-count:200")))
 	}
 	for seen := map[string]bool{}; len(seen) < len(sent); {
 		m, err := client.read(patience)
@@ -57,7 +58,7 @@ func expectOnceEach(t *testing.T, n *node, sent map[string]bool, queues ...strin
 			t.Fatalf("%q came twice, or was never sent", m.body)
 		}
 		seen[m.body], longest, last = true, max(longest, time.Since(last)), time.Now()
-		must(t, client.write(encode("ACK", "", "id:"+m.headers["ack"])))
+		testkit.OK(t, client.write(encode("ACK", "", "id:"+m.headers["ack"])))
 	}
 	// A further copy would stay unacknowledged, and so be counted.
 	eventually(t, n.empty)
@@ -69,7 +70,7 @@ func TestALostNodeAndDiskLoseNoMessage(t *testing.T) {
 	nodes := c.members()
 	sent := fill(t, plain, 3000, nodes...)
 	nodes[0].Kill()
-	must(t, os.RemoveAll(nodes[0].DataDir()))
+	testkit.OK(t, os.RemoveAll(nodes[0].DataDir()))
 	longest := expectOnceEach(t, nodes[1], sent, plain)
 	t.Logf("%d messages, once each; the longest wait was %s", len(sent), longest.Round(time.Millisecond))
 	// The promise is about time-outs and elections, so a busy machine may miss it: only a fault run demands it.
@@ -94,7 +95,7 @@ func TestGrowingAndDrainingUnderLoad(t *testing.T) {
 	c.awaitReady()
 	c.drain(original[2], fifth)
 	for _, n := range original {
-		must(t, os.RemoveAll(n.DataDir()))
+		testkit.OK(t, os.RemoveAll(n.DataDir()))
 	}
 	w.awaitProgress()
 	w.finish()
@@ -108,7 +109,7 @@ func TestRollingRestart(t *testing.T) {
 	for _, n := range c.members() {
 		// This client stays on another node, and times a send, its delivery and the acknowledgement.
 		client, queue, stop := dial(t, c.others(n)[0]), "/queue/probe", make(chan struct{})
-		must(t, client.subscribe(queue, 1))
+		testkit.OK(t, client.subscribe(queue, 1))
 		var longest time.Duration
 		ended := make(chan error, 1)
 		go func() {
@@ -133,7 +134,7 @@ func TestRollingRestart(t *testing.T) {
 		n.Relaunch()
 		c.awaitSafe()
 		close(stop)
-		must(t, <-ended)
+		testkit.OK(t, <-ended)
 		client.close()
 		t.Logf("%s stopped in %s; the longest round trip on another node took %s", n.name, stopped.Round(time.Millisecond), longest.Round(time.Millisecond))
 		w.awaitProgress()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -34,7 +35,7 @@ func isolated(t *testing.T, binary, test string, flags ...string) *exec.Cmd {
 		unable("fault runs make network namespaces, which needs root: %s", output)
 	}
 	self, err := os.Executable()
-	must(t, err)
+	testkit.OK(t, err)
 	cmd := exec.CommandContext(t.Context(), "unshare", append(append(unshare, self, "-test.v", "-test.run=^"+test+"$"), flags...)...)
 	cmd.Env = append(broker.CleanEnv(), insideVariable+"=1", "WAGGLE_BIN="+binary)
 	return cmd
@@ -66,11 +67,11 @@ func (n *network) attach() *host {
 	n.hosts++
 	keeper := exec.Command("unshare", "--net", "sh", "-c", "echo; exec sleep infinity")
 	entered, err := keeper.StdoutPipe()
-	must(n.t, err)
-	must(n.t, keeper.Start())
+	testkit.OK(n.t, err)
+	testkit.OK(n.t, keeper.Start())
 	n.t.Cleanup(func() { _, _ = keeper.Process.Kill(), keeper.Wait() })
 	_, err = entered.Read(make([]byte, 1))
-	must(n.t, err)
+	testkit.OK(n.t, err)
 	h := &host{t: n.t, ip: fmt.Sprint("10.78.0.", n.hosts), pid: strconv.Itoa(keeper.Process.Pid)}
 	run(n.t, "", "ip", "link", "add", "port"+h.pid, "up", "master", "switch", "type", "veth", "peer", "name", "eth0", "netns", h.pid)
 	run(n.t, "link set lo up\naddress add "+h.ip+"/24 dev eth0\nlink set eth0 up\n", append(h.enter(), "ip", "-batch", "-")...)

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 // onOneAndOnThree starts a single broker, and a cluster, on the data that prepare puts in a directory.
@@ -45,7 +47,7 @@ func TestRecoveryAfterAMajorityIsLost(t *testing.T) {
 		}
 		paused.Stop()
 		client := dial(t, through)
-		must(t, client.call("SEND", "last of "+through.name, "destination:"+plain))
+		testkit.OK(t, client.call("SEND", "last of "+through.name, "destination:"+plain))
 		sent["last of "+through.name] = true
 		client.close()
 		paused.Relaunch()
@@ -53,7 +55,7 @@ func TestRecoveryAfterAMajorityIsLost(t *testing.T) {
 	}
 	for _, n := range c.others(survivor) {
 		n.Kill()
-		must(t, os.RemoveAll(n.DataDir()))
+		testkit.OK(t, os.RemoveAll(n.DataDir()))
 	}
 	eventually(t, func() error {
 		if err := survivor.get("/readyz", nil); err == nil || !strings.Contains(err.Error(), "majority") {
@@ -85,7 +87,7 @@ func TestBackupUnderLoad(t *testing.T) {
 	var movers sync.WaitGroup
 	for i, route := range [][2]string{{inbox, outbox}, {outbox, inbox}, {inbox, outbox}} {
 		client := dial(t, nodes[i])
-		must(t, client.subscribe(route[0], 20))
+		testkit.OK(t, client.subscribe(route[0], 20))
 		movers.Go(func() {
 			for m, err := client.receive(patience); err == nil; m, err = client.receive(patience) {
 				if client.write(encode("BEGIN", "", "transaction:t")+encode("ACK", "", "id:"+m.headers["ack"], "transaction:t")+

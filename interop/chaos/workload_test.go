@@ -15,6 +15,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/history"
 )
 
@@ -62,8 +63,8 @@ func startWorkload(c *cluster, seed uint64) *workload {
 	w := &workload{cluster: c, history: history.New()}
 	for _, subscription := range []string{audit, archive} {
 		client, err := dialSTOMP(c.t.Context(), c.members()[0])
-		must(c.t, err)
-		must(c.t, client.subscribe(subscription, 1))
+		testkit.OK(c.t, err)
+		testkit.OK(c.t, client.subscribe(subscription, 1))
 		client.close()
 	}
 	var clients uint64
@@ -303,6 +304,6 @@ func (w *workload) finish() history.Report {
 	w.consumers.stop()
 	report := w.history.Check()
 	t.Log(report)
-	must(t, report.Err())
+	testkit.OK(t, report.Err())
 	return report
 }

@@ -21,21 +21,16 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 const storePassword = "test-store"
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // writeCertificates leaves in dir the broker's server.pem and server.key, and for
 // Java trust.p12, which trusts it, and client.p12, whose certificate is client.pem.
 func writeCertificates(t *testing.T, dir string) {
-	key := must(rsa.GenerateKey(rand.Reader, 2048))
+	key := testkit.Must(rsa.GenerateKey(rand.Reader, 2048))
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "test broker"},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
@@ -43,8 +38,8 @@ func writeCertificates(t *testing.T, dir string) {
 		NotAfter:    time.Now().Add(time.Hour),
 	}
 	for name, block := range map[string]*pem.Block{
-		"server.pem": {Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))},
-		"server.key": {Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))},
+		"server.pem": {Type: "CERTIFICATE", Bytes: testkit.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))},
+		"server.key": {Type: "PRIVATE KEY", Bytes: testkit.Must(x509.MarshalPKCS8PrivateKey(key))},
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(block), 0o600); err != nil {
 			t.Fatal(err)
@@ -73,7 +68,7 @@ var base64URL = base64.RawURLEncoding.EncodeToString
 
 func startIssuer(t *testing.T) *issuer {
 	routes := http.NewServeMux()
-	i := &issuer{httptest.NewServer(routes), must(rsa.GenerateKey(rand.Reader, 2048))}
+	i := &issuer{httptest.NewServer(routes), testkit.Must(rsa.GenerateKey(rand.Reader, 2048))}
 	t.Cleanup(i.Close)
 	key := map[string]string{"kty": "RSA", "n": base64URL(i.key.N.Bytes()), "e": base64URL(big.NewInt(int64(i.key.E)).Bytes())}
 	for path, document := range map[string]map[string]any{
@@ -87,7 +82,7 @@ func startIssuer(t *testing.T) *issuer {
 
 func (i *issuer) token(user, audience string, lifetime time.Duration) string {
 	claims := map[string]any{"iss": i.URL, "aud": audience, "sub": user, "roles": []string{"orders"}, "exp": time.Now().Add(lifetime).Unix()}
-	signed := base64URL([]byte(`{"alg":"RS256","typ":"JWT"}`)) + "." + base64URL(must(json.Marshal(claims)))
+	signed := base64URL([]byte(`{"alg":"RS256","typ":"JWT"}`)) + "." + base64URL(testkit.Must(json.Marshal(claims)))
 	digest := sha256.Sum256([]byte(signed))
-	return signed + "." + base64URL(must(rsa.SignPKCS1v15(nil, i.key, crypto.SHA256, digest[:])))
+	return signed + "." + base64URL(testkit.Must(rsa.SignPKCS1v15(nil, i.key, crypto.SHA256, digest[:])))
 }

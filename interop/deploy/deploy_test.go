@@ -18,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/wagglemq/waggle/internal/human"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func TestImage(t *testing.T) {
@@ -49,8 +50,8 @@ func TestCompose(t *testing.T) {
 		Services map[string]struct{ Environment map[string]string }
 	}
 	text, err := os.ReadFile(repository + "/deploy/compose.yaml")
-	must(t, err)
-	must(t, yaml.Unmarshal(regexp.MustCompile(`\$\{(\w+):\?[^}]*\}`).ReplaceAll(text, []byte("the value of $1")), &file))
+	testkit.OK(t, err)
+	testkit.OK(t, yaml.Unmarshal(regexp.MustCompile(`\$\{(\w+):\?[^}]*\}`).ReplaceAll(text, []byte("the value of $1")), &file))
 	n := newNetwork(t)
 	var nodes []*container
 	for _, name := range slices.Sorted(maps.Keys(file.Services)) {
@@ -113,13 +114,13 @@ type statefulSet struct {
 
 func readStatefulSet(t *testing.T) (set statefulSet) {
 	file, err := os.Open(repository + "/deploy/kubernetes/waggle.yaml")
-	must(t, err)
+	testkit.OK(t, err)
 	defer file.Close()
 	for decoder := yaml.NewDecoder(file); set.Kind != "StatefulSet"; {
 		if err := decoder.Decode(&set); err == io.EOF {
 			t.Fatal("there is no StatefulSet")
 		} else {
-			must(t, err)
+			testkit.OK(t, err)
 		}
 	}
 	return set
@@ -169,7 +170,7 @@ case "$1 $2" in
 *) echo "$*" >> "$0.calls" ;;
 esac
 `, len(pods), pods[0].name, inPod)
-	must(t, os.WriteFile(filepath.Join(dir, "kubectl"), []byte(kubectl), 0o700))
+	testkit.OK(t, os.WriteFile(filepath.Join(dir, "kubectl"), []byte(kubectl), 0o700))
 	cmd := exec.Command(repository + "/deploy/kubernetes/scale-down.sh")
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "PATH="+dir+":"+os.Getenv("PATH")), t.Output(), t.Output()
 	err = cmd.Run()

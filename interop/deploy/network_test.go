@@ -14,16 +14,11 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 const repository = "../.."
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func run(t *testing.T, args ...string) string {
 	t.Helper()
@@ -74,11 +69,11 @@ func newNetwork(t *testing.T) *network {
 	}
 	n := &network{t: t, prefix: fmt.Sprintf("waggle-%d-%s-", os.Getpid(), t.Name()), image: t.TempDir(), env: map[string]string{}}
 	dockerfile, err := os.ReadFile(repository + "/deploy/Dockerfile")
-	must(t, err)
+	testkit.OK(t, err)
 	for line := range strings.Lines(string(dockerfile)) {
 		var words []string
 		if start := strings.Index(line, `["`); start >= 0 {
-			must(t, json.Unmarshal([]byte(line[start:]), &words))
+			testkit.OK(t, json.Unmarshal([]byte(line[start:]), &words))
 		}
 		switch instruction, rest, _ := strings.Cut(strings.TrimSpace(line), " "); instruction {
 		case "RUN":
@@ -145,14 +140,14 @@ func publish(containers []*container, names func(*container) string) {
 		hosts += c.ip + " " + names(c) + "\n"
 	}
 	for _, c := range containers {
-		must(c.t, os.WriteFile(c.root+"/etc/hosts", []byte(hosts), 0o644))
+		testkit.OK(c.t, os.WriteFile(c.root+"/etc/hosts", []byte(hosts), 0o644))
 	}
 }
 
 // exec is `docker exec`.
 func (c *container) exec(args ...string) *exec.Cmd {
 	chroot, err := exec.LookPath("chroot")
-	must(c.t, err)
+	testkit.OK(c.t, err)
 	line := []string{"netns", "exec", c.namespace, "env", "-i"}
 	for name, value := range c.env {
 		line = append(line, name+"="+value)
@@ -170,7 +165,7 @@ func (c *container) waggle(args ...string) string {
 func (c *container) start() {
 	c.process = c.exec(c.command...)
 	c.process.Stderr = c.t.Output()
-	must(c.t, c.process.Start())
+	testkit.OK(c.t, c.process.Start())
 }
 
 func (c *container) stop(signal syscall.Signal) {

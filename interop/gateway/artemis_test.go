@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 	"github.com/wagglemq/waggle/interop/peers"
 )
@@ -21,7 +22,7 @@ func TestArtemis(t *testing.T) {
 		Queues:     killQueues,
 		Properties: []string{"addressSettings.small.maxSizeBytes=1", "addressSettings.small.addressFullMessagePolicy=FAIL"},
 	})
-	must(t, err)
+	testkit.OK(t, err)
 	defer artemis.Stop()
 	far := at(artemis.AMQP)
 	b := broker.Start(t, broker.Options{})
@@ -88,9 +89,9 @@ func TestArtemis(t *testing.T) {
 		far.send(t, "backlog", numbered(0, count)...)
 		line := "import messages --idle 1s --from " + far.url + " backlog=moved"
 		first := command(t, b, strings.Fields(line)...)
-		must(t, first.Start())
+		testkit.OK(t, first.Start())
 		eventually(t, "the import to start", func() bool { return depth(t, b, "moved") > 0 })
-		must(t, first.Process.Kill())
+		testkit.OK(t, first.Process.Kill())
 		_ = first.Wait()
 		if depth(t, b, "moved") == count {
 			t.Fatal("the kill came too late to show anything")

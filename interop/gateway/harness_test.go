@@ -17,26 +17,13 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
 const patience = 2 * time.Minute
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(3 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}
+var eventually = testkit.Poller(patience, 3*time.Millisecond)
 
 func command(t *testing.T, b *broker.Broker, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), broker.Binary(t), args...)
@@ -62,16 +49,16 @@ func run(t *testing.T, b *broker.Broker, line string, wanted ...string) string {
 func fetch(t *testing.T, b *broker.Broker, path string) []byte {
 	t.Helper()
 	response, err := http.Get("http://" + b.HTTP + path)
-	must(t, err)
+	testkit.OK(t, err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
-	must(t, err)
+	testkit.OK(t, err)
 	return body
 }
 
 func depth(t *testing.T, b *broker.Broker, queue string) int {
 	var state struct{ Depth int }
-	must(t, json.Unmarshal(fetch(t, b, "/api/v1/queues/"+queue), &state))
+	testkit.OK(t, json.Unmarshal(fetch(t, b, "/api/v1/queues/"+queue), &state))
 	return state.Depth
 }
 
@@ -84,7 +71,7 @@ func awaitBridge(t *testing.T, b *broker.Broker, name string, holds func(api.Bri
 	}()
 	eventually(t, "the bridge "+name, func() bool {
 		state = api.Bridge{}
-		must(t, json.Unmarshal(fetch(t, b, "/api/v1/bridges/"+name), &state))
+		testkit.OK(t, json.Unmarshal(fetch(t, b, "/api/v1/bridges/"+name), &state))
 		return holds(state)
 	})
 	return state
@@ -104,12 +91,12 @@ func at(address string) endpoint { return endpoint{url: "amqp://" + address} }
 func (e endpoint) open(t *testing.T, address string) (session *amqp.Session, name string, kind []string, done func()) {
 	t.Helper()
 	conn, err := amqp.Dial(t.Context(), e.url, &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()})
-	must(t, err)
+	testkit.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	session, err = conn.NewSession(t.Context(), nil)
-	must(t, err)
+	testkit.OK(t, err)
 	done = func() {
-		must(t, session.Close(t.Context()))
+		testkit.OK(t, session.Close(t.Context()))
 		_ = conn.Close()
 	}
 	if topic, ok := strings.CutPrefix(address, "/topic/"); ok {
@@ -135,11 +122,11 @@ func (e endpoint) send(t *testing.T, address string, messages ...*amqp.Message) 
 	session, name, kind, done := e.open(t, address)
 	defer done()
 	sender, err := session.NewSender(t.Context(), name, &amqp.SenderOptions{TargetCapabilities: kind})
-	must(t, err)
+	testkit.OK(t, err)
 	var receipts []amqp.SendReceipt
 	for _, m := range messages {
 		receipt, err := sender.SendWithReceipt(t.Context(), m, nil)
-		must(t, err)
+		testkit.OK(t, err)
 		receipts = append(receipts, receipt)
 	}
 	for _, receipt := range receipts {
@@ -155,7 +142,7 @@ func (e endpoint) consumer(t *testing.T, address string) (next func() *amqp.Mess
 	t.Helper()
 	session, name, kind, done := e.open(t, address)
 	receiver, err := session.NewReceiver(t.Context(), name, &amqp.ReceiverOptions{Credit: 500, SourceCapabilities: kind})
-	must(t, err)
+	testkit.OK(t, err)
 	return func() *amqp.Message {
 		t.Helper()
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -164,7 +151,7 @@ func (e endpoint) consumer(t *testing.T, address string) (next func() *amqp.Mess
 		if err != nil {
 			t.Fatalf("receiving from %s: %v", address, err)
 		}
-		must(t, receiver.AcceptMessage(ctx, m))
+		testkit.OK(t, receiver.AcceptMessage(ctx, m))
 		return m
 	}, done
 }

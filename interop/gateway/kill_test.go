@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 	"github.com/wagglemq/waggle/interop/peers"
 )
@@ -39,7 +40,7 @@ func crossWhileKilled(t *testing.T, peer *peers.Broker, far endpoint, login stri
 			if queue[5:] == "far" {
 				peer.Kill()
 				state = awaitBridge(t, b, queue, func(s api.Bridge) bool { return s.State == api.BridgeRetrying })
-				must(t, peer.Restart(t.Context()))
+				testkit.OK(t, peer.Restart(t.Context()))
 			} else {
 				b.Kill()
 				b.Restart()

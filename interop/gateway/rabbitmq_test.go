@@ -7,13 +7,14 @@ import (
 	"testing"
 
 	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 	"github.com/wagglemq/waggle/interop/peers"
 )
 
 func TestRabbitMQ(t *testing.T) {
 	rabbit, err := peers.StartRabbitMQ(t.Context(), peers.RabbitMQOptions{QuorumQueues: append([]string{"backlog", "stamped"}, killQueues...)})
-	must(t, err)
+	testkit.OK(t, err)
 	defer rabbit.Stop()
 	far := endpoint{url: "amqp://guest:guest@" + rabbit.AMQP, prefix: "/queues/"}
 

@@ -22,6 +22,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wagglemq/waggle/admin/api"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -55,17 +56,17 @@ func TestABridgeShowsEverywhereAndSurvivesARestart(t *testing.T) {
 // selfSigned writes a certificate for 127.0.0.1 that is its own authority, and its key, as one PEM file.
 func selfSigned(t *testing.T, name string) string {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	testkit.OK(t, err)
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour),
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	testkit.OK(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	testkit.OK(t, err)
 	path := filepath.Join(t.TempDir(), name+".pem")
-	must(t, os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+	testkit.OK(t, os.WriteFile(path, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), 0o600))
 	return path
 }
@@ -136,7 +137,7 @@ diverts:
 	// One target is full, so the send reaches none.
 	session, _, _, _ := near.open(t, "orders")
 	sender, err := session.NewSender(t.Context(), "orders", nil)
-	must(t, err)
+	testkit.OK(t, err)
 	if err := sender.Send(t.Context(), numbered(3, 1)[0], &amqp.SendOptions{}); err == nil || !strings.Contains(err.Error(), "audit") {
 		t.Errorf("got %v", err)
 	}

@@ -15,19 +15,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 	"github.com/wagglemq/waggle/interop/peers"
 )
 
 //go:embed Shop.java
 var shopSource string
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // shell runs scripts in one directory. What they leave running ends with the test.
 type shell struct {
@@ -38,8 +32,8 @@ type shell struct {
 
 func newShell(t *testing.T) *shell {
 	s := &shell{t: t, dir: t.TempDir()}
-	must(t, os.Mkdir(filepath.Join(s.dir, "bin"), 0o700))
-	must(t, os.Symlink(broker.Binary(t), filepath.Join(s.dir, "bin", "waggle")))
+	testkit.OK(t, os.Mkdir(filepath.Join(s.dir, "bin"), 0o700))
+	testkit.OK(t, os.Symlink(broker.Binary(t), filepath.Join(s.dir, "bin", "waggle")))
 	s.env = append(broker.CleanEnv(), "PATH="+filepath.Join(s.dir, "bin")+":"+os.Getenv("PATH"))
 	return s
 }
@@ -48,14 +42,14 @@ func (s *shell) run(script string, args ...string) string {
 	s.t.Helper()
 	// A file, as a pipe would stay open for as long as a server runs.
 	log, err := os.CreateTemp(s.dir, "output-")
-	must(s.t, err)
+	testkit.OK(s.t, err)
 	defer log.Close()
 	ctx, cancel := context.WithTimeout(s.t.Context(), 5*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "bash", append([]string{"-ec", script, "bash"}, args...)...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.dir, s.env, log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	must(s.t, cmd.Start())
+	testkit.OK(s.t, cmd.Start())
 	s.t.Cleanup(func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })
 	err = cmd.Wait()
 	output, _ := os.ReadFile(log.Name())
@@ -67,8 +61,8 @@ func (s *shell) run(script string, args ...string) string {
 
 func (s *shell) edit(path string, pairs ...string) {
 	content, err := os.ReadFile(filepath.Join(s.dir, path))
-	must(s.t, err)
-	must(s.t, os.WriteFile(filepath.Join(s.dir, path), []byte(strings.NewReplacer(pairs...).Replace(string(content))), 0o600))
+	testkit.OK(s.t, err)
+	testkit.OK(s.t, os.WriteFile(filepath.Join(s.dir, path), []byte(strings.NewReplacer(pairs...).Replace(string(content))), 0o600))
 }
 
 const create = `"$ARTEMIS_HOME/bin/artemis" create --silent --no-web --no-autotune --nio --user admin --password secret `
@@ -76,7 +70,7 @@ const create = `"$ARTEMIS_HOME/bin/artemis" create --silent --no-web --no-autotu
 // documentedSteps returns the commands under the guide's heading for Artemis.
 func documentedSteps(t *testing.T) string {
 	guide, err := os.ReadFile("../../docs/migrating.md")
-	must(t, err)
+	testkit.OK(t, err)
 	_, section, _ := strings.Cut(string(guide), "\n## From Artemis\n")
 	section, _, _ = strings.Cut(section, "\n##")
 	var script string
@@ -115,7 +109,7 @@ func TestTheDocumentedStepsMoveAnArtemisInstance(t *testing.T) {
 	shop := func(client, step string) {
 		t.Helper()
 		classPath, err := peers.InstallJava(t.Context(), "Shop", shopSource, client, "org.slf4j:slf4j-nop:2.0.17")
-		must(t, err)
+		testkit.OK(t, err)
 		if output := s.run(`java -cp "app:$1" Shop "$2"`, classPath, step); !strings.Contains(output, "done") {
 			t.Fatal(output)
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -57,21 +58,7 @@ func startNodes(t *testing.T, size int, config string, env ...string) (started n
 	return started
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
+var eventually = testkit.Poller(patience, 50*time.Millisecond)
 
 func patiently(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
@@ -83,7 +70,7 @@ func patiently(t *testing.T) context.Context {
 func request(t *testing.T, method, url, body string) (status int, answer string) {
 	t.Helper()
 	r, err := http.NewRequestWithContext(patiently(t), method, url, strings.NewReader(body))
-	must(t, err)
+	testkit.OK(t, err)
 	r.SetBasicAuth(user, password)
 	response, err := http.DefaultClient.Do(r)
 	if err != nil {
@@ -91,7 +78,7 @@ func request(t *testing.T, method, url, body string) (status int, answer string)
 	}
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)
-	must(t, err)
+	testkit.OK(t, err)
 	return response.StatusCode, string(content)
 }
 
@@ -122,10 +109,10 @@ type client struct {
 func connect(t *testing.T, node *broker.Broker, id string) client {
 	t.Helper()
 	conn, err := amqp.Dial(patiently(t), "amqp://"+node.Addr, &amqp.ConnOptions{ContainerID: id, SASLType: amqp.SASLTypePlain(user, password)})
-	must(t, err)
+	testkit.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	session, err := conn.NewSession(patiently(t), nil)
-	must(t, err)
+	testkit.OK(t, err)
 	return client{t, session}
 }
 
@@ -136,7 +123,7 @@ func text(body string, properties map[string]any) *amqp.Message {
 func (c client) sender(address string) *amqp.Sender {
 	c.t.Helper()
 	sender, err := c.session.NewSender(patiently(c.t), address, nil)
-	must(c.t, err)
+	testkit.OK(c.t, err)
 	return sender
 }
 
@@ -144,14 +131,14 @@ func (c client) send(address string, messages ...*amqp.Message) {
 	c.t.Helper()
 	sender := c.sender(address)
 	for _, m := range messages {
-		must(c.t, sender.Send(patiently(c.t), m, nil))
+		testkit.OK(c.t, sender.Send(patiently(c.t), m, nil))
 	}
 }
 
 func (c client) receiver(address string, credit int32, filters ...amqp.LinkFilter) *amqp.Receiver {
 	c.t.Helper()
 	receiver, err := c.session.NewReceiver(patiently(c.t), address, &amqp.ReceiverOptions{Credit: credit, Filters: filters})
-	must(c.t, err)
+	testkit.OK(c.t, err)
 	return receiver
 }
 
@@ -161,12 +148,12 @@ func (c client) settle(address string, count int, how func(context.Context, *amq
 	ctx := patiently(c.t)
 	receiver := c.receiver(address, -1)
 	for range count {
-		must(c.t, receiver.IssueCredit(1))
+		testkit.OK(c.t, receiver.IssueCredit(1))
 		m, err := receiver.Receive(ctx, nil)
-		must(c.t, err)
-		must(c.t, how(ctx, receiver, m))
+		testkit.OK(c.t, err)
+		testkit.OK(c.t, how(ctx, receiver, m))
 	}
-	must(c.t, receiver.Close(ctx))
+	testkit.OK(c.t, receiver.Close(ctx))
 }
 
 func accept(ctx context.Context, r *amqp.Receiver, m *amqp.Message) error {

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -31,9 +32,9 @@ func walk(t *testing.T, node *broker.Broker, name string, given map[string]any) 
 	facts := map[string]any{"url": "http://" + node.HTTP + "/", "user": user, "password": password, "markup": markup}
 	maps.Copy(facts, given)
 	encoded, err := json.Marshal(facts)
-	must(t, err)
+	testkit.OK(t, err)
 	modules, err := filepath.Abs(clientCache + "/node/node_modules")
-	must(t, err)
+	testkit.OK(t, err)
 
 	ctx, cancel := context.WithTimeout(t.Context(), 5*patience)
 	defer cancel()

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -83,11 +84,11 @@ func TestPrometheusScrapesEveryNode(t *testing.T) {
 
 func dashboardQueries(t *testing.T) (queries []string) {
 	content, err := os.ReadFile(monitoring + "/dashboard.json")
-	must(t, err)
+	testkit.OK(t, err)
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	must(t, json.Unmarshal(content, &dashboard))
+	testkit.OK(t, json.Unmarshal(content, &dashboard))
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			queries = append(queries, target.Expr)
@@ -106,9 +107,9 @@ func startPrometheus(t *testing.T, cluster nodes) (query func(string) (value str
 		targets = append(targets, `"`+node.HTTP+`"`)
 	}
 	rules, err := filepath.Abs(monitoring + "/alerts.yml")
-	must(t, err)
+	testkit.OK(t, err)
 	dir, address := t.TempDir(), broker.FreeAddress(t)
-	must(t, os.WriteFile(dir+"/prometheus.yml", fmt.Appendf(nil, `
+	testkit.OK(t, os.WriteFile(dir+"/prometheus.yml", fmt.Appendf(nil, `
 global: {scrape_interval: 1s}
 rule_files: [%q]
 scrape_configs:
@@ -120,7 +121,7 @@ scrape_configs:
 	var log strings.Builder
 	server := exec.CommandContext(t.Context(), "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address)
 	server.Dir, server.Stderr = dir, &log
-	must(t, server.Start())
+	testkit.OK(t, server.Start())
 	t.Cleanup(func() {
 		if _ = server.Wait(); t.Failed() {
 			t.Logf("Prometheus logged:\n%s", &log)

@@ -25,6 +25,7 @@ import (
 	otlp "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -38,7 +39,7 @@ func TestATraceRunsFromJMSToSTOMP(t *testing.T) {
 	cluster := startNodes(t, clusterSize, "", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="+receiver.URL+"/v1/traces", "OTEL_BSP_SCHEDULE_DELAY=100")
 
 	exporter, err := otlptracehttp.New(t.Context(), otlptracehttp.WithEndpointURL(receiver.URL+"/v1/traces"))
-	must(t, err)
+	testkit.OK(t, err)
 	application := sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter)).Tracer("application")
 	w3c := propagation.TraceContext{}
 
@@ -100,7 +101,7 @@ func sendWithJMS(t *testing.T, node *broker.Broker, queue string, properties map
 		{"op": "close"},
 	} {
 		line["conn"] = "producer"
-		must(t, json.NewEncoder(&script).Encode(line))
+		testkit.OK(t, json.NewEncoder(&script).Encode(line))
 	}
 	classes := clientCache + "/java/classes" + string(os.PathListSeparator) + clientCache + "/java/lib/*"
 	// The driver bounds its own waits for the broker; this also covers a JVM's start on a busy machine.
@@ -117,13 +118,13 @@ func sendWithJMS(t *testing.T, node *broker.Broker, queue string, properties map
 // consumeWithSTOMP acknowledges one message and returns its headers.
 func consumeWithSTOMP(t *testing.T, node *broker.Broker, destination string) propagation.MapCarrier {
 	conn, err := net.Dial("tcp", node.Addr)
-	must(t, err)
+	testkit.OK(t, err)
 	defer conn.Close()
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	testkit.OK(t, conn.SetDeadline(time.Now().Add(patience)))
 	frames := bufio.NewReader(conn)
 	exchange := func(frame, answer string) propagation.MapCarrier {
 		_, err := io.WriteString(conn, frame+"\n\n\x00")
-		must(t, err)
+		testkit.OK(t, err)
 		got, err := frames.ReadString(0)
 		head, _, _ := strings.Cut(strings.TrimLeft(got, "\n"), "\n\n")
 		if err != nil || !strings.HasPrefix(head, answer+"\n") {

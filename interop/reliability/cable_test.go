@@ -8,6 +8,8 @@ import (
 	"net"
 	"sync"
 	"testing"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 // cable is a TCP proxy whose connections can be cut at any byte.
@@ -19,7 +21,7 @@ type cable struct {
 
 func newCable(t *testing.T, target string) *cable {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	testkit.OK(t, err)
 	c := &cable{Listener: listener, open: map[*net.TCPConn]*net.TCPConn{}}
 	var pumps sync.WaitGroup
 	pumps.Go(func() {

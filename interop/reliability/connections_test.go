@@ -11,6 +11,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/internal/testpki"
 	"github.com/wagglemq/waggle/interop/broker"
 )
@@ -30,7 +31,7 @@ func together(t *testing.T, count, atOnce int, open func() (close func() error, 
 		})
 	}
 	clients.Wait()
-	check(t, errors.Join(failures...))
+	testkit.OK(t, errors.Join(failures...))
 }
 
 // Each connection has logged in and consumes from an empty queue.

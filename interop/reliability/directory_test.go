@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -21,7 +22,7 @@ func wantFailure(t *testing.T, b *broker.Broker, text string) {
 func TestSecondProcessIsRefused(t *testing.T) {
 	first := broker.Start(t, broker.Options{})
 	wantFailure(t, broker.Launch(t, broker.Options{Args: []string{"--data", first.DataDir()}}), "in use by another Waggle")
-	check(t, connect(t, first).call(nil, "SEND", []byte("unharmed"), "destination:/queue/q"))
+	testkit.OK(t, connect(t, first).call(nil, "SEND", []byte("unharmed"), "destination:/queue/q"))
 }
 
 func TestDamageFoundWhileServingStopsTheBroker(t *testing.T) {
@@ -29,7 +30,7 @@ func TestDamageFoundWhileServingStopsTheBroker(t *testing.T) {
 	// Few at a time make small blocks. Before it reports a bad one, Pebble
 	// searches it for a flipped bit, which takes long in a large block.
 	for c, n := connect(t, b), 0; n < 2000; n += 10 {
-		check(t, numbered{n, n + 10, to("destination:/queue/q")}.send(c))
+		testkit.OK(t, numbered{n, n + 10, to("destination:/queue/q")}.send(c))
 	}
 	b.Kill()
 	b.Restart() // which turns the log into a table
@@ -37,9 +38,9 @@ func TestDamageFoundWhileServingStopsTheBroker(t *testing.T) {
 	tables, _ := filepath.Glob(filepath.Join(b.DataDir(), "db", "*.sst"))
 	for _, table := range tables {
 		data, err := os.ReadFile(table)
-		if check(t, err); len(data) > 200<<10 {
+		if testkit.OK(t, err); len(data) > 200<<10 {
 			data[len(data)/2] ^= 1
-			check(t, os.WriteFile(table, data, 0o600))
+			testkit.OK(t, os.WriteFile(table, data, 0o600))
 		}
 	}
 	b.Relaunch()

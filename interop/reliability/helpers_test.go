@@ -11,29 +11,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("waited in vain until ", what)
-		}
-	}
-}
+var eventually = testkit.Poller(patience, 50*time.Millisecond)
 
 func connect(t *testing.T, b *broker.Broker) *stompClient {
 	t.Helper()
 	c, err := dialSTOMP(b.Addr, 128<<10)
-	check(t, err)
+	testkit.OK(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -41,10 +28,10 @@ func connect(t *testing.T, b *broker.Broker) *stompClient {
 func depthOf(t *testing.T, b *broker.Broker, queue string) int {
 	t.Helper()
 	response, err := http.Get("http://" + b.HTTP + "/api/v1/queues/" + queue)
-	check(t, err)
+	testkit.OK(t, err)
 	defer response.Body.Close()
 	var state struct{ Depth int }
-	if check(t, json.NewDecoder(response.Body).Decode(&state)); response.StatusCode != http.StatusOK {
+	if testkit.OK(t, json.NewDecoder(response.Body).Decode(&state)); response.StatusCode != http.StatusOK {
 		t.Fatalf("asking for the queue %s: %s", queue, response.Status)
 	}
 	return state.Depth

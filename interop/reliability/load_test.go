@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 const bodyBytes = 1 << 10
@@ -72,7 +74,7 @@ func receive(t *testing.T, c *stompClient, from, to int, ackHeaders ...string) {
 			t.Fatalf("waiting for message %d: %v", n, err)
 		} else if n%200 == 0 || n == to-1 {
 			acknowledge(c, f, ackHeaders...)
-			check(t, c.out.Flush())
+			testkit.OK(t, c.out.Flush())
 		}
 	}
 }
@@ -80,7 +82,7 @@ func receive(t *testing.T, c *stompClient, from, to int, ackHeaders ...string) {
 func consume(t *testing.T, c *stompClient, destination string, headers ...string) {
 	t.Helper()
 	subscribe(c, destination, append(headers, "ack:client", "prefetch-count:4000")...)
-	check(t, c.out.Flush())
+	testkit.OK(t, c.out.Flush())
 }
 
 func timed(work func()) time.Duration {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -73,7 +74,7 @@ func (m *measured) wantDepth(queue string, want int) {
 // cpu returns the processor time that the broker has used.
 func (m *measured) cpu() (used time.Duration) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", m.PID()))
-	check(m.t, err)
+	testkit.OK(m.t, err)
 	for _, field := range strings.Fields(string(stat[bytes.LastIndexByte(stat, ')'):]))[12:14] {
 		ticks, _ := strconv.Atoi(field)
 		used += time.Duration(ticks) * 10 * time.Millisecond
@@ -109,7 +110,7 @@ func TestMeasureDeepBacklog(t *testing.T) {
 	for n := range in {
 		c := m.connect()
 		in[n] = m.rate(fmt.Sprint("in, part ", n+1), million, func() {
-			check(t, numbered{n * million, (n + 1) * million, to("destination:/queue/deep")}.send(c))
+			testkit.OK(t, numbered{n * million, (n + 1) * million, to("destination:/queue/deep")}.send(c))
 		})
 		if n == 0 {
 			shallow = restart("a tenth")
@@ -123,13 +124,13 @@ func TestMeasureDeepBacklog(t *testing.T) {
 	holder := m.connect()
 	subscribe(holder, "/queue/deep", "ack:client", "prefetch-count:1")
 	_, err := holder.next()
-	check(t, err)
+	testkit.OK(t, err)
 	c := m.connect()
 	consume(t, c, "/queue/deep")
 	for n := range out {
 		out[n] = m.rate(fmt.Sprint("out, part ", n+1), million, func() { receive(t, c, max(1, n*million), (n+1)*million) })
 	}
-	check(t, c.call(nil, "DISCONNECT", nil))
+	testkit.OK(t, c.call(nil, "DISCONNECT", nil))
 	m.target(in[9] >= 0.7*in[0], "the last million go in too slowly")
 	m.target(out[9] >= 0.7*out[0], "the last million come out too slowly")
 	took := timed(func() {
@@ -142,8 +143,8 @@ func TestMeasureDeepBacklog(t *testing.T) {
 func TestMeasureSelector(t *testing.T) {
 	m, hay := measure(t, ""), scaled(1e6)
 	c, other := m.connect(), m.connect()
-	check(t, numbered{0, hay, to("destination:/queue/hay", "colour:straw")}.send(c))
-	check(t, numbered{hay, hay + 1, to("destination:/queue/hay", "colour:steel")}.send(c))
+	testkit.OK(t, numbered{0, hay, to("destination:/queue/hay", "colour:straw")}.send(c))
+	testkit.OK(t, numbered{hay, hay + 1, to("destination:/queue/hay", "colour:steel")}.send(c))
 	found, start := make(chan error, 1), time.Now()
 	go func() {
 		// LIKE, so that no index on the value can help.
@@ -160,12 +161,12 @@ func TestMeasureSelector(t *testing.T) {
 	for ; len(found) == 0 && served < hay; served++ {
 		longest = max(longest, timed(func() {
 			f, err := other.next()
-			check(t, err)
+			testkit.OK(t, err)
 			acknowledge(other, f)
-			check(t, other.out.Flush())
+			testkit.OK(t, other.out.Flush())
 		}))
 	}
-	check(t, <-found)
+	testkit.OK(t, <-found)
 	t.Logf("found behind %d in %v; another consumer of the queue took %d meanwhile, one at a time, waiting at most %v",
 		hay, time.Since(start).Round(time.Millisecond), served, longest)
 	m.target(served >= 100 && longest < time.Second, "the search held the other consumer up")
@@ -175,9 +176,9 @@ func TestMeasureLargeTransactions(t *testing.T) {
 	m, count := measure(t, ""), scaled(500_000)
 	c := m.connect()
 	c.write("BEGIN", nil, inTransaction)
-	staging := timed(func() { check(t, numbered{0, count, to("destination:/queue/big", inTransaction)}.send(c)) })
+	staging := timed(func() { testkit.OK(t, numbered{0, count, to("destination:/queue/big", inTransaction)}.send(c)) })
 	m.wantDepth("big", 0)
-	t.Logf("%d sent in %v, committed in %v", count, staging, timed(func() { check(t, c.call(nil, "COMMIT", nil, inTransaction)) }))
+	t.Logf("%d sent in %v, committed in %v", count, staging, timed(func() { testkit.OK(t, c.call(nil, "COMMIT", nil, inTransaction)) }))
 	m.crash()
 	for _, ending := range []struct {
 		command string
@@ -188,8 +189,8 @@ func TestMeasureLargeTransactions(t *testing.T) {
 		consume(t, c, "/queue/big")
 		taking := timed(func() { receive(t, c, 0, count, inTransaction) })
 		t.Logf("%d consumed in order in %v, %s in %v", count, taking, ending.command, timed(func() {
-			check(t, c.call(nil, ending.command, nil, inTransaction))
-			check(t, c.call(nil, "DISCONNECT", nil))
+			testkit.OK(t, c.call(nil, ending.command, nil, inTransaction))
+			testkit.OK(t, c.call(nil, "DISCONNECT", nil))
 		}))
 		m.wantDepth("big", ending.depth)
 	}
@@ -201,21 +202,21 @@ func TestMeasureLargeMessage(t *testing.T) {
 	m, body := measure(t, ""), make([]byte, scaled(150*mebibyte))
 	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
 	conn, err := amqp.Dial(t.Context(), "amqp://"+m.Addr, nil)
-	check(t, err)
+	testkit.OK(t, err)
 	defer conn.Close()
 	session, err := conn.NewSession(t.Context(), nil)
-	check(t, err)
+	testkit.OK(t, err)
 	sender, err := session.NewSender(t.Context(), "large", nil)
-	check(t, err)
+	testkit.OK(t, err)
 	in := timed(func() {
-		check(t, sender.Send(t.Context(), &amqp.Message{Header: &amqp.MessageHeader{Durable: true}, Data: [][]byte{body}}, nil))
+		testkit.OK(t, sender.Send(t.Context(), &amqp.Message{Header: &amqp.MessageHeader{Durable: true}, Data: [][]byte{body}}, nil))
 	})
 	m.crash()
 	c, received := m.connect(), sha256.New()
 	c.bodyTo = received
 	subscribe(c, "/queue/large")
 	out := timed(func() { _, err = c.next() })
-	if check(t, err); [32]byte(received.Sum(nil)) != sha256.Sum256(body) {
+	if testkit.OK(t, err); [32]byte(received.Sum(nil)) != sha256.Sum256(body) {
 		t.Fatal("the body came out changed")
 	}
 	t.Logf("%d bytes in by AMQP in %v, out by STOMP in %v", len(body), in, out)
@@ -224,12 +225,12 @@ func TestMeasureLargeMessage(t *testing.T) {
 func TestMeasureStalledSubscriber(t *testing.T) {
 	m, count := measure(t, ""), scaled(750_000_000/bodyBytes+1)
 	stalled, healthy, producer := m.connect(), m.connect(), m.connect()
-	check(t, stalled.call(nil, "SUBSCRIBE", nil, "id:1", "destination:/topic/feed"))
-	check(t, healthy.call(nil, "SUBSCRIBE", nil, "id:1", "destination:/topic/feed", "ack:client", "prefetch-count:4000"))
+	testkit.OK(t, stalled.call(nil, "SUBSCRIBE", nil, "id:1", "destination:/topic/feed"))
+	testkit.OK(t, healthy.call(nil, "SUBSCRIBE", nil, "id:1", "destination:/topic/feed", "ack:client", "prefetch-count:4000"))
 	sent := make(chan error, 1)
 	go func() { sent <- numbered{0, count, to("destination:/topic/feed", "persistent:false")}.send(producer) }()
 	m.rate(fmt.Sprint(count*bodyBytes/1e6, " MB to the healthy subscriber"), count, func() { receive(t, healthy, 0, count) })
-	if check(t, <-sent); *scale >= 0.2 {
+	if testkit.OK(t, <-sent); *scale >= 0.2 {
 		eventually(t, "the log names the stalled subscriber", func() bool { return warnsOf(m.Broker, "not keeping up", stalled) })
 		stalled.Close()
 		eventually(t, "the disk space is back", func() bool { return diskBytes(m.Broker) < 128*mebibyte })
@@ -246,18 +247,18 @@ func TestMeasureScheduled(t *testing.T) {
 	}
 	tomorrow := time.Now().Add(24 * time.Hour).UnixMilli()
 	m.rate(fmt.Sprint(count, " scheduled"), count, func() {
-		check(t, numbered{0, count, at(func(int) int64 { return tomorrow + rand.Int64N(1e8) })}.send(m.connect()))
+		testkit.OK(t, numbered{0, count, at(func(int) int64 { return tomorrow + rand.Int64N(1e8) })}.send(m.connect()))
 	})
 	t.Logf("restart in %v", m.crash())
 	m.wantDepth("later", count)
 
 	c, soon := m.connect(), time.Now().Add(time.Second).UnixMilli()
-	check(t, numbered{0, 500, at(func(n int) int64 { return soon + int64(n) })}.send(c))
+	testkit.OK(t, numbered{0, 500, at(func(n int) int64 { return soon + int64(n) })}.send(c))
 	subscribe(c, "/queue/later")
 	var late int64
 	for range 500 {
 		f, err := c.next()
-		check(t, err)
+		testkit.OK(t, err)
 		after := time.Now().UnixMilli() - soon - int64(numberOf(f))
 		if late = max(late, after); after < 0 || numberOf(f) >= 500 {
 			t.Fatalf("message %d came early", numberOf(f))
@@ -270,14 +271,14 @@ func TestMeasureIdleQueues(t *testing.T) {
 	m, count := measure(t, ""), scaled(100_000)
 	c, ignore := m.connect(), func(*stompFrame) {}
 	making := timed(func() {
-		check(t, numbered{0, count, func(n int) []string { return []string{fmt.Sprint("destination:/queue/idle.", n)} }}.send(c))
+		testkit.OK(t, numbered{0, count, func(n int) []string { return []string{fmt.Sprint("destination:/queue/idle.", n)} }}.send(c))
 	})
 	t.Logf("%d queues made with a message each in %v; restart in %v", count, making, m.crash())
 	c = m.connect()
 	for n := 0; n < count; n += scaled(1000) {
 		m.wantDepth(fmt.Sprint("idle.", n), 1)
 	}
-	check(t, c.call(ignore, "SEND", nil, "destination:/queue/idle.0"))
+	testkit.OK(t, c.call(ignore, "SEND", nil, "destination:/queue/idle.0"))
 	before, idle := m.cpu(), time.Duration(scaled(int(5*time.Second)))
 	time.Sleep(idle)
 	resident, _ := m.RSS()

@@ -18,6 +18,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 	"github.com/wagglemq/waggle/interop/history"
 )
@@ -85,7 +86,7 @@ func TestSoak(t *testing.T) {
 	stopConsumers()
 	report := s.history.Check()
 	fmt.Printf("soak of %v with %d kills, %d stops and %d rounds of cut sockets: %v\n", *soakTime, kills, stops, cuts, report)
-	if check(t, report.Err()); report.Confirmed == 0 || report.Transactions == 0 {
+	if testkit.OK(t, report.Err()); report.Confirmed == 0 || report.Transactions == 0 {
 		t.Error("the run exercised too little to prove anything")
 	}
 }
