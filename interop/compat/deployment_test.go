@@ -3,12 +3,9 @@
 package compat
 
 import (
-	"fmt"
-	"net/http"
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/wagglemq/waggle/interop/broker"
 	"github.com/wagglemq/waggle/interop/peers"
@@ -36,7 +33,7 @@ func deploy(t *testing.T, config string) *deployment {
 		d.documented = true
 		return d
 	case "cluster":
-		return deployWaggle(t, config, clusterFlags(t, 3))
+		return deployWaggle(t, config, broker.ClusterArgs(t, "node", 3))
 	case "artemis":
 		return deployArtemis(t)
 	default:
@@ -56,27 +53,13 @@ func running(t *testing.T, url string) endpoint {
 	return endpoint{address, address}
 }
 
-func clusterFlags(t *testing.T, size int) [][]string {
-	flags := make([][]string, size)
-	shared := []string{"--expect", fmt.Sprint(size), "--cluster-secret", "only for this test on loopback"}
-	for i := range flags {
-		gossip := broker.FreeAddress(t)
-		flags[i] = []string{"--node", fmt.Sprintf("node%d", i+1), "--cluster", gossip}
-		shared = append(shared, "--join", gossip)
-	}
-	for i := range flags {
-		flags[i] = append(flags[i], shared...)
-	}
-	return flags
-}
-
 // deployWaggle starts a node for each set of flags. Producers get the first, and consumers the last.
 func deployWaggle(t *testing.T, config string, flags [][]string) *deployment {
 	var nodes []*broker.Broker
 	for _, args := range flags {
 		nodes = append(nodes, broker.Launch(t, broker.Options{Config: config, Args: args}))
 	}
-	awaitReady(t, nodes)
+	awaitServing(nodes)
 	first, last := nodes[0], nodes[len(nodes)-1]
 	return &deployment{
 		producers: endpoint{first.Addr, first.Addr},
@@ -89,26 +72,14 @@ func deployWaggle(t *testing.T, config string, flags [][]string) *deployment {
 			for _, node := range nodes {
 				node.Relaunch()
 			}
-			awaitReady(t, nodes)
+			awaitServing(nodes)
 		},
 	}
 }
 
-func awaitReady(t *testing.T, nodes []*broker.Broker) {
-	client := http.Client{Timeout: patience}
-	deadline := time.Now().Add(time.Minute)
+func awaitServing(nodes []*broker.Broker) {
 	for _, node := range nodes {
-		node.WaitReady()
-		for {
-			response, err := client.Get("http://" + node.HTTP + "/readyz")
-			if err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
-				break
-			}
-			if time.Now().After(deadline) {
-				t.Fatalf("the node at %s did not get ready", node.HTTP)
-			}
-			time.Sleep(20 * time.Millisecond)
-		}
+		node.WaitServing()
 	}
 }
 

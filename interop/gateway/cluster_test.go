@@ -15,20 +15,16 @@ import (
 func TestClusterRunsABridgeOnceAndOutlivesItsNode(t *testing.T) {
 	const count = 3000
 	far := broker.Start(t, broker.Options{})
-	gossip := []string{broker.FreeAddress(t), broker.FreeAddress(t), broker.FreeAddress(t)}
 	nodes := map[string]*broker.Broker{}
-	for i, address := range gossip {
-		name := fmt.Sprint("node", i)
-		nodes[name] = broker.Launch(t, broker.Options{Args: []string{
-			"--node", name, "--cluster", address, "--join", strings.Join(gossip, ","), "--expect", "3", "--cluster-secret", "a secret for this test",
-		}})
+	for i, args := range broker.ClusterArgs(t, "node", 3) {
+		nodes[fmt.Sprint("node", i+1)] = broker.Launch(t, broker.Options{Args: args})
 	}
 	for _, node := range nodes {
 		node.WaitReady()
 		eventually(t, "the cluster", func() bool { return command(t, node, "ready").Run() == nil })
 	}
-	run(t, nodes["node0"], "bridge create out --from orders --set window=4 --push amqp://"+far.Addr)
-	owner := awaitBridge(t, nodes["node0"], "out", running).Node
+	run(t, nodes["node1"], "bridge create out --from orders --set window=4 --push amqp://"+far.Addr)
+	owner := awaitBridge(t, nodes["node1"], "out", running).Node
 	var survivor *broker.Broker
 	for name, node := range nodes {
 		awaitBridge(t, node, "out", func(s api.Bridge) bool { return running(s) && s.Node == owner })

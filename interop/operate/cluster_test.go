@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -36,24 +35,15 @@ type nodes []*broker.Broker
 func (n nodes) at(i int) *broker.Broker { return n[i%len(n)] }
 
 func startNodes(t *testing.T, size int, config string, env ...string) (started nodes) {
-	var gossip, join []string
-	for range size {
-		gossip = append(gossip, broker.FreeAddress(t))
-		join = append(join, "--join", gossip[len(gossip)-1])
+	flags := [][]string{{"--node", "node-1"}}
+	if size > 1 {
+		flags = broker.ClusterArgs(t, "node-", size)
 	}
-	for i := range size {
-		args := []string{"--node", fmt.Sprint("node-", i+1)}
-		if size > 1 {
-			args = append(append(args, "--cluster", gossip[i], "--expect", strconv.Itoa(size), "--cluster-secret", "a secret for one test run"), join...)
-		}
+	for _, args := range flags {
 		started = append(started, broker.Launch(t, broker.Options{Config: users + config, Args: args, Env: env}))
 	}
 	for _, node := range started {
-		node.WaitReady()
-		eventually(t, "the node is ready", func() bool {
-			status, _ := request(t, "GET", "http://"+node.HTTP+"/readyz", "")
-			return status == http.StatusOK
-		})
+		node.WaitServing()
 	}
 	return started
 }

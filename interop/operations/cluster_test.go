@@ -2,13 +2,11 @@ package operations
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/wagglemq/waggle/admin/admintest"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -21,11 +19,7 @@ func TestCommandsCoverTheWholeCluster(t *testing.T) {
 		nodes = append(nodes, broker.Launch(t, broker.Options{Args: args}))
 	}
 	for _, node := range nodes {
-		node.WaitReady()
-		admintest.Eventually(t, "the cluster has formed", func() bool {
-			response, err := http.Get("http://" + node.HTTP + "/readyz")
-			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-		})
+		node.WaitServing()
 	}
 	dir := t.TempDir()
 	lines, backup := filepath.Join(dir, "lines.jsonl"), filepath.Join(dir, "waggle.backup")
