@@ -64,7 +64,9 @@ func start(t *testing.T, config string, o waggle.Options) *testBroker {
 	return b
 }
 
-func (b *testBroker) write(config string) { testkit.OK(b.t, os.WriteFile(b.file, []byte(config), 0o600)) }
+func (b *testBroker) write(config string) {
+	testkit.OK(b.t, os.WriteFile(b.file, []byte(config), 0o600))
+}
 
 func (b *testBroker) reload(config string) error {
 	b.write(config)
@@ -101,8 +103,7 @@ func (b *testBroker) remote(user string) *global.Remote {
 
 type amqpClient struct {
 	*amqp.Session
-	conn *amqp.Conn
-	ctx  context.Context
+	ctx context.Context
 }
 
 func (b *testBroker) amqp(user string) *amqpClient {
@@ -128,7 +129,7 @@ func (b *testBroker) amqpOn(stream net.Conn, user, password string) (*amqpClient
 	}
 	b.t.Cleanup(func() { _ = conn.Close() })
 	session, err := conn.NewSession(b.ctx, nil)
-	return &amqpClient{session, conn, b.ctx}, err
+	return &amqpClient{session, b.ctx}, err
 }
 
 func (c *amqpClient) send(address, text string) error {

@@ -70,12 +70,6 @@ func (i *Identity) standing(r *rules) ([]string, error) {
 	return i.roles, nil
 }
 
-// Roles returns the roles that the identity has now.
-func (i *Identity) Roles() []string {
-	roles, _ := i.standing(i.service.rules.Load())
-	return roles
-}
-
 // Check returns why the login no longer holds, or nil.
 func (i *Identity) Check() error {
 	_, err := i.standing(i.service.rules.Load())

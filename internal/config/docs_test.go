@@ -19,7 +19,7 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 	if !found {
 		t.Fatalf("%s has lost its marker", page)
 	}
-	for path, want := range map[string]string{page: prose + marker + Reference(), "../../docs/waggle.schema.json": string(Schema())} {
+	for path, want := range map[string]string{page: prose + marker + reference(), "../../docs/waggle.schema.json": string(Schema())} {
 		if *update {
 			writeFile(t, path, want)
 		} else if got, _ := os.ReadFile(path); string(got) != want {

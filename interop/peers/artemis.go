@@ -1,7 +1,6 @@
 package peers
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"strings"
@@ -28,7 +27,6 @@ type ArtemisOptions struct {
 	// Properties are broker properties, such as `addressSettings.#.maxDeliveryAttempts=3`.
 	Properties    []string
 	BufferTimeout time.Duration // journal-buffer-timeout; 0 leaves Artemis's default
-	LoadBalancing string        // a cluster's message-load-balancing; the default is ON_DEMAND
 }
 
 // StartArtemis starts Artemis in a JVM with G1 and 2 GiB of heap.
@@ -63,7 +61,6 @@ func StartArtemisCluster(ctx context.Context, n int, o ArtemisOptions) (Cluster,
 			"Node": i, "Members": members, "AMQP": b.AMQP, "STOMP": b.STOMP,
 			"Queues":             append([]string{"DLQ", "ExpiryQueue"}, o.Queues...),
 			"BufferTimeoutNanos": o.BufferTimeout.Nanoseconds(),
-			"LoadBalancing":      cmp.Or(o.LoadBalancing, "ON_DEMAND"),
 		})
 		if err != nil {
 			return err

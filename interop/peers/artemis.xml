@@ -24,7 +24,7 @@
       <cluster-connection name="cluster">
         <connector-ref>node{{.Node}}</connector-ref>
         <retry-interval>200</retry-interval>
-        <message-load-balancing>{{.LoadBalancing}}</message-load-balancing>
+        <message-load-balancing>ON_DEMAND</message-load-balancing>
         <max-hops>1</max-hops>
         <static-connectors>
           {{- range $i, $address := .Members}}{{if ne $i $.Node}}

@@ -4,7 +4,7 @@ import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 export const QUICK_MS = 2000;
 export const SLOW_MS = 5000;
 export const ONCE = 0;
-export const HISTORY_SECONDS = 600;
+const HISTORY_SECONDS = 600;
 
 /** @template T @typedef {{ data?: T, error?: Error, outdated?: boolean, refresh: () => void }} Loaded
  * outdated: the data answers earlier inputs, and newer is on its way. */
