@@ -103,11 +103,11 @@ func runJob(c *Call, v verb) error {
 	if err != nil && !c.streaming && j.progress.Processed == 0 {
 		return err
 	}
-	j.progress.Done, j.progress.Coverage, c.reported = err == nil, c.coverage(), true
+	j.progress.Done, j.progress.Coverage = err == nil, c.coverage()
 	if err != nil {
 		j.progress.Error = publicError(err)
 	}
-	_ = json.NewEncoder(j.out).Encode(j.progress) // a client that has left changes nothing that was done
+	c.lastLine = j.progress
 	return err
 }
 

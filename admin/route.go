@@ -79,8 +79,9 @@ type Call struct {
 	streaming bool
 	// missing are the nodes that gave no answer to some question of this call.
 	missing []string
-	// reported means that the stream itself has told the client of the handler's error.
-	reported bool
+	// lastLine ends a stream of JSON lines, and tells the client of the handler's
+	// outcome. It follows the audit record, as any other answer does.
+	lastLine any
 }
 
 func (s *Server) serve(route *Route, w http.ResponseWriter, r *http.Request) {
@@ -104,7 +105,9 @@ func (s *Server) serve(route *Route, w http.ResponseWriter, r *http.Request) {
 	}
 	created, _ := result.(api.Created)
 	switch {
-	case c.streaming && err != nil && !c.reported:
+	case c.lastLine != nil:
+		_ = json.NewEncoder(c.Stream()).Encode(c.lastLine) // a client that has left changes nothing that was done
+	case c.streaming && err != nil:
 		// The status has gone out. Breaking the connection is what keeps a part from passing for the whole.
 		panic(http.ErrAbortHandler)
 	case c.streaming:
@@ -287,7 +290,7 @@ func (c *Call) Stream() io.Writer {
 			c.streaming = true
 			c.writer.Header().Set("Content-Type", c.route.ResponseMedia)
 		}
-		if err := c.Context().Err(); err != nil && !c.reported {
+		if err := c.Context().Err(); err != nil && c.lastLine == nil {
 			return 0, err
 		}
 		_ = control.SetWriteDeadline(time.Now().Add(stallTimeout))
