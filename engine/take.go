@@ -13,6 +13,9 @@ type Delivery struct {
 	Data []byte
 	Tail message.Tail
 	ID   MessageID
+	// Sequence is its place in its slice of the queue, and the same in a redelivery.
+	// It tells apart the copies that diverts make of one message.
+	Sequence uint64
 	// Address is where it was sent: the real topic, under a wildcard.
 	Address Address
 	Node    string
@@ -84,7 +87,9 @@ func (h *handover) describe(d *Delivery) {
 	d.ArrivedMillis, d.ExpiresMillis, d.deliverAt, d.flags = v.arrived, v.expires, v.deliverAt, v.flags
 	d.StringHeaders = v.flags&flagStringHeaders != 0
 	if h.loan != nil {
-		d.Node = h.loan.session.node
+		d.Node, d.Sequence = h.loan.session.node, h.loan.seq
+	} else {
+		d.Sequence = h.run.first + uint64(h.index)
 	}
 }
 
