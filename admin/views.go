@@ -5,6 +5,7 @@ import (
 
 	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/config"
 )
 
 // each converts a list. The result is never nil, so that it reads as [] in JSON.
@@ -49,7 +50,7 @@ func viewPolicy(p engine.Policy) api.EffectivePolicy {
 		MaxDeliveries: p.MaxDeliveries, RedeliveryDelay: p.RedeliveryDelay.String(), RedeliveryMultiplier: p.RedeliveryMultiplier,
 		MaxRedeliveryDelay: p.MaxRedeliveryDelay.String(), DeadLetterQueue: p.DeadLetterQueue, ExpiryQueue: p.ExpiryQueue,
 		DefaultTTL: p.DefaultTTL.String(), MaxDepth: p.MaxDepth, MaxBytes: p.MaxBytes,
-		Overflow:   [...]string{"refuse", "drop-oldest", "dead-letter-oldest", "wait"}[p.Overflow],
+		Overflow:   *config.ValuesOf(p).Overflow,
 		AckTimeout: p.AckTimeout.String(), Ordered: p.Ordered, Exclusive: p.Exclusive,
 		LastValueKey: p.LastValueKey, DuplicateWindow: p.DuplicateWindow,
 	}

@@ -11,8 +11,6 @@ import (
 	"github.com/wagglemq/waggle/internal/human"
 )
 
-const benchDefaultURL = "amqp://127.0.0.1:5672"
-
 func newBench(flags *global.Flags) *cobra.Command {
 	o, size := bench.Defaults(), ""
 	cmd := &cobra.Command{
@@ -22,20 +20,20 @@ func newBench(flags *global.Flags) *cobra.Command {
 were lost or repeated. The exit code is 1 if any was lost.
 
 A URL starts with amqp, amqps, stomp, stomps, ws or wss; the default is
-` + benchDefaultURL + `. Connections take several URLs in turn.`,
+` + defaultAMQPURL + `. Connections take several URLs in turn.`,
 		Example: `  waggle bench
   waggle bench stomp://127.0.0.1:61613 --ack individual
   waggle bench --rate 20000 --duration 30s --json
   waggle bench ws://127.0.0.1:8161/ws --topic --consumers 1000 --size 256 --durable=false --ack auto
   waggle bench --backlog --count 1000000`,
 		RunE: func(cmd *cobra.Command, urls []string) error {
-			remote, err := flags.Resolve(benchDefaultURL)
+			remote, err := flags.Resolve(defaultAMQPURL)
 			if err != nil {
 				return err
 			}
 			o.URLs, o.User, o.Password, o.TLS = urls, remote.User, remote.Password, remote.TLS
 			if len(urls) == 0 {
-				o.URLs = []string{benchURL(remote)}
+				o.URLs = []string{remote.StreamURL()}
 			}
 			bytes, err := config.ParseSize(size)
 			if o.Size = int(bytes); err != nil {
@@ -72,16 +70,6 @@ A URL starts with amqp, amqps, stomp, stomps, ws or wss; the default is
 	set.StringVar(&o.WebSocketProtocol, "ws-protocol", o.WebSocketProtocol, "speak this `PROTOCOL` over WebSocket: stomp or amqp")
 	set.DurationVar(&o.Timeout, "timeout", o.Timeout, "give up once nothing has moved for this `TIME`")
 	return cmd
-}
-
-// benchURL turns an HTTP address, which WAGGLE_URL usually holds, into that
-// server's WebSocket endpoint.
-func benchURL(remote *global.Remote) string {
-	u := *remote.URL
-	if scheme, ok := map[string]string{"http": "ws", "https": "wss"}[u.Scheme]; ok {
-		u.Scheme, u.Path = scheme, u.Path+"/ws"
-	}
-	return u.String()
 }
 
 func runBench(cmd *cobra.Command, o bench.Options, asJSON bool) error {

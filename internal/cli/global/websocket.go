@@ -14,14 +14,20 @@ import (
 	"github.com/wagglemq/waggle/internal/human"
 )
 
-// DialWebSocket opens a byte stream for AMQP: to /ws for an http or https URL, and else to the URL itself.
-func (r *Remote) DialWebSocket(ctx context.Context) (net.Conn, error) {
+// StreamURL is where messages go: the WebSocket at /ws for an http or https
+// URL, which WAGGLE_URL usually holds, and else the URL itself.
+func (r *Remote) StreamURL() string {
 	address := *r.URL
 	if scheme, isHTTP := strings.CutPrefix(address.Scheme, "http"); isHTTP {
 		address.Scheme, address.Path = "ws"+scheme, address.Path+"/ws"
 	}
+	return address.String()
+}
+
+// DialWebSocket opens a byte stream for AMQP to [Remote.StreamURL].
+func (r *Remote) DialWebSocket(ctx context.Context) (net.Conn, error) {
 	dialer := websocket.Dialer{Subprotocols: []string{"amqp"}, TLSClientConfig: r.TLS, Proxy: http.ProxyFromEnvironment}
-	socket, response, err := dialer.DialContext(ctx, address.String(), nil)
+	socket, response, err := dialer.DialContext(ctx, r.StreamURL(), nil)
 	if err != nil && response != nil {
 		reason, _ := io.ReadAll(response.Body)
 		return nil, fmt.Errorf("%s: %s", response.Status, human.Line(strings.TrimSpace(string(reason))))
