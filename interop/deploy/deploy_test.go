@@ -3,6 +3,7 @@
 package deploy
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -117,7 +118,7 @@ func readStatefulSet(t *testing.T) (set statefulSet) {
 	testkit.OK(t, err)
 	defer file.Close()
 	for decoder := yaml.NewDecoder(file); set.Kind != "StatefulSet"; {
-		if err := decoder.Decode(&set); err == io.EOF {
+		if err := decoder.Decode(&set); errors.Is(err, io.EOF) {
 			t.Fatal("there is no StatefulSet")
 		} else {
 			testkit.OK(t, err)
