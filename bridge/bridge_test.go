@@ -395,3 +395,36 @@ func TestTheDeadLettersOfOneMessageAllCross(t *testing.T) {
 		t.Errorf("the far side kept %d of the 2 dead letters", depth)
 	}
 }
+
+// startFanningOut starts a node that diverts the queue in to the topics out.a and out.b.
+func startFanningOut(t *testing.T) *node {
+	fan := engine.Divert{Name: "fan", From: addressOf(t, "in"), To: []engine.Address{addressOf(t, "/topic/out.a"), addressOf(t, "/topic/out.b")}}
+	return startNode(t, enginetest.Options{Settings: engine.Settings{Diverts: []engine.Divert{fan}}})
+}
+
+func TestTheDivertedCopiesOfOneMessageAllCross(t *testing.T) {
+	t.Parallel()
+	from, to := startFanningOut(t), startNode(t, enginetest.Options{})
+	from.bridge("b", config.Push, to.url, "/topic/out.#", settings{"to": "all"})
+	from.await("b", in(api.BridgeRunning))
+	from.send("in", numbered(0, 1)...)
+	from.await("b", func(b api.Bridge) bool { return b.Forwarded == 2 })
+	if depth := to.depth("all"); depth != 2 {
+		t.Errorf("the far side kept %d of the 2 copies", depth)
+	}
+}
+
+func TestACopyKeepsItsKeyAfterTheOtherHasGone(t *testing.T) {
+	t.Parallel()
+	n := startFanningOut(t)
+	client := n.client()
+	open := func() *localSource { return testkit.Must(client.openSource(addressOf(t, "/topic/out.#"), "", 2)) }
+	source := open()
+	n.send("in", numbered(0, 1)...)
+	first, second := testkit.Must(source.next(t.Context())), testkit.Must(source.next(t.Context()))
+	testkit.OK(t, source.accept(t.Context(), first))
+	source.close()
+	if again := testkit.Must(open().next(t.Context())); again.key != second.key || again.key == first.key {
+		t.Errorf("the copies had the keys %s and %s, and the second came again with %s", first.key, second.key, again.key)
+	}
+}

@@ -144,9 +144,10 @@ func (s *localSource) next(ctx context.Context) (*parcel, error) {
 // localKey names one stay of a message in a queue. Its id alone would make the
 // far side drop, as repeats, a diverted copy that an operator replays and all
 // but one of the dead letters that a topic's subscriptions make of one message.
+// Copies that diverts bring to one queue differ in nothing but their sequence.
 func localKey(d *engine.Delivery, m *message.Message) string {
 	origin := crc32.ChecksumIEEE(m.Annotation(engine.AnnotationOriginQueue).Bytes())
-	return fmt.Sprintf("%s-%x-%x", d.ID, d.ArrivedMillis, origin)
+	return fmt.Sprintf("%s-%x-%x-%x", d.ID, d.ArrivedMillis, origin, d.Sequence)
 }
 
 func (s *localSource) take() (ready bool, err error) {
