@@ -25,7 +25,7 @@ contents:
   - {src: completions/waggle.zsh, dst: /usr/share/zsh/vendor-completions/_waggle, packager: deb}
   - {src: completions/waggle.zsh, dst: /usr/share/zsh/site-functions/_waggle, packager: rpm}
   - {src: man/*.1.gz, dst: /usr/share/man/man1/}
-  - {src: docs/*.md, dst: /usr/share/doc/waggle/docs/}
+  - {src: docs/*.*, dst: /usr/share/doc/waggle/docs/}
   - {src: THIRD_PARTY_LICENSES, dst: /usr/share/doc/waggle/THIRD_PARTY_LICENSES}
   - {src: LICENSE, dst: /usr/share/doc/waggle/copyright, packager: deb}
   - {src: LICENSE, dst: /usr/share/licenses/waggle/LICENSE, type: license, packager: rpm}

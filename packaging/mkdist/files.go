@@ -36,7 +36,7 @@ func (f file) writeIn(dir string) error {
 // sharedFiles returns what is the same on every platform.
 func (r *release) sharedFiles() ([]file, error) {
 	var files []file
-	for _, pattern := range []string{"LICENSE", "README.md", "docs/*.md"} {
+	for _, pattern := range []string{"LICENSE", "README.md", "docs/*.*"} {
 		names, _ := filepath.Glob(pattern)
 		for _, name := range names {
 			content, err := os.ReadFile(name)
