@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/engine/selector"
@@ -59,10 +60,11 @@ func (b *Bridge) Local() (engine.Address, error) {
 	return engine.ParseAddress(b.Target(), engine.Queue)
 }
 
-var bridgeName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]{0,199}$`)
+// The length is checked apart: as a repeat count it took 7 MiB to compile, at every start.
+var bridgeName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`)
 
 func (b *Bridge) check(at *place) {
-	if b.Name != "" && !bridgeName.MatchString(b.Name) {
+	if b.Name != "" && (!bridgeName.MatchString(b.Name) || utf8.RuneCountInString(b.Name) > 200) {
 		at.key("name").errorf("%q cannot name a bridge: use up to 200 letters, digits, dots, dashes and underscores", b.Name)
 	}
 	if b.From != "" {
