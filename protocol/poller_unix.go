@@ -3,13 +3,14 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net"
 	"syscall"
 )
 
-// poller reads a TCP socket without holding a buffer while it waits.
+// poller reads a TCP socket without holding a buffer while it waits, and writes it.
 type poller struct {
 	stream  *Stream
 	raw     syscall.RawConn
@@ -18,12 +19,17 @@ type poller struct {
 	active  bool // inside attempt
 	data    []byte
 	err     error
+
+	// These belong to the connection's writer.
+	attemptWrite func(fd uintptr) bool
+	unwritten    []byte
+	writeErr     error
 }
 
 func (p *poller) attach(s *Stream) {
 	if tcp, ok := s.conn.(*net.TCPConn); ok {
 		if raw, err := tcp.SyscallConn(); err == nil {
-			p.stream, p.raw, p.attempt = s, raw, p.tryRead
+			p.stream, p.raw, p.attempt, p.attemptWrite = s, raw, p.tryRead, p.tryWrite
 			s.socket.poller = p
 		}
 	}
@@ -69,7 +75,7 @@ func (p *poller) tryRead(fd uintptr) bool {
 // resumes a partial record on the next call.
 func (p *poller) readNow(into []byte) (int, error) {
 	for {
-		n, err := syscall.Read(p.fd, into)
+		n, err := readSocket(p.fd, into)
 		switch {
 		case errors.Is(err, syscall.EINTR):
 		case err != nil:
@@ -80,4 +86,26 @@ func (p *poller) readNow(into []byte) (int, error) {
 			return n, nil
 		}
 	}
+}
+
+func (p *poller) write(data []byte) error {
+	p.unwritten, p.writeErr = data, nil
+	err := p.raw.Write(p.attemptWrite)
+	p.unwritten = nil
+	return cmp.Or(err, p.writeErr)
+}
+
+// tryWrite returns false to be called again when the socket has room.
+func (p *poller) tryWrite(fd uintptr) bool {
+	for len(p.unwritten) > 0 && p.writeErr == nil {
+		switch n, err := writeSocket(int(fd), p.unwritten); {
+		case err == nil:
+			p.unwritten = p.unwritten[n:]
+		case errors.Is(err, syscall.EAGAIN):
+			return false
+		case !errors.Is(err, syscall.EINTR):
+			p.writeErr = err
+		}
+	}
+	return true
 }

@@ -103,6 +103,14 @@ func (s *Stream) Read(p []byte) (int, error) {
 // Write sends a handshake's answer. Once a machine runs, only its driver writes.
 func (s *Stream) Write(p []byte) (int, error) { return s.conn.Write(p) }
 
+func (s *Stream) send(data []byte) error {
+	if s.poller.usable() && s.tls == nil {
+		return s.poller.write(data)
+	}
+	_, err := s.conn.Write(data)
+	return err
+}
+
 // pushBack makes data, which the stream now owns, the next bytes to be read.
 func (s *Stream) pushBack(data []byte) {
 	s.unread = append(data, s.unread...)

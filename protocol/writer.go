@@ -67,7 +67,7 @@ func (d *driver) send() {
 	if len(d.out.Bytes) > 0 {
 		outgrown := int64(cap(d.out.Bytes) - cap(d.buffer.bytes))
 		d.server.writeBuffers.lentBytes.Add(outgrown)
-		_, err = d.stream.conn.Write(d.out.Bytes)
+		err = d.stream.send(d.out.Bytes)
 		d.server.writeBuffers.lentBytes.Add(-outgrown)
 	}
 	d.releaseOutput()
