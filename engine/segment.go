@@ -66,9 +66,12 @@ func validRecord(record []byte) bool {
 	return len(record) > 0 && len(record) >= envelopeBytes(record[0])
 }
 
-// read fills v from a valid record and returns the message after it.
+// read fills v from a valid record and returns the message after it. It sets
+// field by field: a literal is built aside and then copied, which stalls the processor.
 func (v *envelope) read(record []byte) []byte {
-	*v = envelope{flags: record[0], id: MessageID(record[1:]), arrived: int64(binary.LittleEndian.Uint64(record[17:]))}
+	*v = envelope{}
+	v.flags, v.arrived = record[0], int64(binary.LittleEndian.Uint64(record[17:]))
+	copy(v.id[:], record[1:17])
 	rest := record[minEnvelopeBytes:]
 	if v.flags&optionalFields == 0 {
 		return rest

@@ -44,7 +44,7 @@ func (c *Conn) prepare(it *item, to *Target, m *message.Message) error {
 	}
 	now, policy := c.sendMillis, to.policy()
 	routing := m.Routing(policy.LastValueKey)
-	it.envelope = envelope{id: e.newMessageID(), arrived: now}
+	it.id, it.arrived = e.newMessageID(), now
 	if c.stringHeaders {
 		it.flags |= flagStringHeaders
 	}

@@ -49,9 +49,11 @@ func (c *Consumer) Take(deliveries []Delivery) (_ []Delivery, drained bool, err 
 	drained, err, c.drained = c.drained, c.err, false
 	first := len(deliveries)
 	for n := range taken {
-		deliveries = append(deliveries, Delivery{Ref: taken[n].ref(c), Node: q.engine.node})
+		deliveries = append(deliveries, Delivery{})
+		d := &deliveries[first+n]
+		d.Ref, d.Node = taken[n].ref(c), q.engine.node
 		if tail, size := taken[n].tail(); tail != 0 {
-			deliveries[first+n].Tail = taken[n].reader(q.engine, tail, size)
+			d.Tail = taken[n].reader(q.engine, tail, size)
 		}
 	}
 	s.finish()

@@ -22,6 +22,13 @@ type Transfer struct {
 // Append appends the frame with its payload. A caller that appends more
 // payload afterwards calls [Finish].
 func (t *Transfer) Append(dst []byte, channel uint16, payload []byte) []byte {
+	if t.usual() {
+		return Finish(append(t.appendQuickly(dst, channel), payload...), len(dst))
+	}
+	return t.append(dst, channel, payload)
+}
+
+func (t *Transfer) append(dst []byte, channel uint16, payload []byte) []byte {
 	l := beginFrame(dst, TypeAMQP, channel, CodeTransfer)
 	l.uint(t.Handle)
 	l.optional(t.DeliveryID)

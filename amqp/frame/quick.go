@@ -91,8 +91,8 @@ func (t *Transfer) decodeQuickly(fields []byte) (payload []byte, ok bool) {
 	var q quick
 	payload = q.enter(fields)
 	handle := q.uint()
-	*t = Transfer{Handle: handle.Value}
-	t.DeliveryID, t.Tag, t.Format = q.uint(), q.tag(), q.uint()
+	*t = Transfer{}
+	t.Handle, t.DeliveryID, t.Tag, t.Format = handle.Value, q.uint(), q.tag(), q.uint()
 	t.Settled, t.More = q.flag(), q.flag()
 	if q.left > 0 {
 		if mode, state := q.code(), q.code(); mode != codec.CodeNull || state != codec.CodeNull {
@@ -102,6 +102,27 @@ func (t *Transfer) decodeQuickly(fields []byte) (payload []byte, ok bool) {
 		q.flag() // batchable
 	}
 	return payload, handle.Set && q.complete()
+}
+
+// usual reports a whole delivery with no state.
+func (t *Transfer) usual() bool {
+	return t.DeliveryID.Set && t.Tag != nil && len(t.Tag) <= MaxTagSize && t.Format.Set &&
+		!t.More && !t.ReceiverMode.Set && t.State.IsZero() && !t.Resume && !t.Aborted
+}
+
+// appendQuickly writes a usual transfer's frame up to its payload. See BenchmarkAppend.
+func (t *Transfer) appendQuickly(dst []byte, channel uint16) []byte {
+	dst = append(dst, 0, 0, 0, 0, HeaderSize/4, TypeAMQP, byte(channel>>8), byte(channel),
+		codec.CodeDescribed, codec.CodeSmallUlong, byte(CodeTransfer), codec.CodeList8, 0, 4)
+	count := len(dst) - 1
+	dst = codec.AppendUint(codec.AppendUint(dst, t.Handle), t.DeliveryID.Value)
+	dst = codec.AppendUint(append(append(dst, codec.CodeBinary8, byte(len(t.Tag))), t.Tag...), t.Format.Value)
+	if t.Settled {
+		dst = append(dst, codec.CodeTrue)
+		dst[count]++
+	}
+	dst[count-1] = byte(len(dst) - count)
+	return dst
 }
 
 // decodeQuickly knows a receiver's acceptance.

@@ -49,6 +49,32 @@ func TestQuickDecodersAgreeOnEveryChangedByte(t *testing.T) {
 	}
 }
 
+func TestQuickEncoderAgrees(t *testing.T) {
+	numbers := []uint32{0, 1, 255, 256, 1<<32 - 1}
+	for _, handle := range numbers {
+		for _, id := range numbers {
+			for size := range MaxTagSize + 1 {
+				transfer := Transfer{Handle: handle, DeliveryID: Some(id), Tag: make([]byte, size), Format: Some(handle), Settled: size%2 == 1}
+				got, want := transfer.Append([]byte("before"), 300, []byte("payload")), transfer.append([]byte("before"), 300, []byte("payload"))
+				if !transfer.usual() || !bytes.Equal(got, want) {
+					t.Fatalf("%+v: got %x, want %x", transfer, got, want)
+				}
+			}
+		}
+	}
+}
+
+func BenchmarkAppend(b *testing.B) {
+	transfer, buffer := Transfer{DeliveryID: Some(1000), Tag: []byte("four"), Format: Some(0)}, make([]byte, 0, 64)
+	for name, encode := range map[string]func([]byte, uint16, []byte) []byte{"quick": transfer.Append, "general": transfer.append} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				encode(buffer, 0, nil)
+			}
+		})
+	}
+}
+
 func FuzzQuickDecoders(f *testing.F) {
 	for _, usual := range append(usualTransfers, usualDispositions...) {
 		f.Add([]byte(usual))

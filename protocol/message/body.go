@@ -47,8 +47,15 @@ type Body struct {
 
 // Body examines the body. It fails only if the Tail cannot be read, and
 // allocates only if there is one.
-func (m *Message) Body() (Body, error) {
-	b := Body{scan: m.scanBody()}
+func (m *Message) Body() (b Body, _ error) {
+	b.scan.data, b.scan.tail, b.scan.at, b.scan.size = m.Data, m.Tail, int64(m.starts[sectionData]), m.Size()
+	if s, value := m.plainBody(); value != nil {
+		b.parts, b.Size = 1, int64(len(value.Bytes()))
+		p := &b.first
+		p.section, p.kind, p.start, p.content, p.end = s, value.Kind(), b.scan.size-int64(len(value)), b.scan.size-b.Size, b.scan.size
+		b.Kind = m.bodyKind(p)
+		return b, nil
+	}
 	for scan := b.scan; scan.more(); b.parts++ {
 		p, err := scan.next()
 		if err != nil {
@@ -58,11 +65,24 @@ func (m *Message) Body() (Body, error) {
 			break
 		}
 		if b.parts == 0 {
-			b.first, b.Kind = p, m.bodyKind(p)
+			b.first, b.Kind = p, m.bodyKind(&p)
 		}
 		b.Size += p.end - b.startOf(p)
 	}
 	return b, nil
+}
+
+// plainBody returns the one data section or string that nearly every message
+// ends with, which needs no scanner. For any other body the value is nil.
+func (m *Message) plainBody() (section, codec.Value) {
+	rest := m.Data[m.starts[sectionData]:]
+	s, descriptorSize := sectionAt(rest)
+	value := codec.Value(rest[descriptorSize:])
+	plain := s == sectionData && value.Kind() == codec.KindBinary || s == sectionValue && value.Kind() == codec.KindString
+	if !plain || m.Tail != nil || codec.Size(value) != len(value) {
+		return s, nil
+	}
+	return s, value
 }
 
 func (b *Body) startOf(p part) int64 {
@@ -72,7 +92,7 @@ func (b *Body) startOf(p part) int64 {
 	return p.content
 }
 
-func (m *Message) bodyKind(first part) BodyKind {
+func (m *Message) bodyKind(first *part) BodyKind {
 	switch {
 	case first.section == sectionSequence, first.kind == codec.KindList, first.kind == codec.KindArray:
 		return BodyList
@@ -92,7 +112,7 @@ func (m *Message) bodyKind(first part) BodyKind {
 		return BodyObject
 	case labelled && jmsType == int64(TypeText) && isUTF8Charset(contentType):
 		return BodyText
-	case !labelled && first.section == sectionData && IsTextual(contentType):
+	case !labelled && first.section == sectionData && len(contentType) > 0 && IsTextual(contentType):
 		return BodyText
 	}
 	return BodyBytes

@@ -11,9 +11,15 @@ type header struct {
 	deliveryCount uint32
 }
 
+// oneShortField starts the header of most messages, which says only whether they are durable.
+const oneShortField = "\xc0\x02\x01"
+
 func readHeader(list codec.Value) (header, error) {
 	h := header{priority: DefaultPriority}
 	if list.IsNull() {
+		return h, nil
+	} else if len(list) == 4 && string(list[:3]) == oneShortField && (list[3] == codec.CodeTrue || list[3] == codec.CodeFalse) {
+		h.durable = list[3] == codec.CodeTrue
 		return h, nil
 	}
 	r := codec.NewReader(list)

@@ -41,7 +41,7 @@ type Message struct {
 
 // Locate points m at bytes that [Message.Parse] accepted before. It never reads tail.
 func (m *Message) Locate(data []byte, tail Tail) {
-	*m = Message{Data: data, Tail: tail, Priority: DefaultPriority}
+	m.reset(data, tail)
 	at, next := 0, sectionHeader
 	for {
 		s, descriptorSize := sectionAt(data[at:])
@@ -60,6 +60,11 @@ func (m *Message) Locate(data []byte, tail Tail) {
 		at += descriptorSize + len(value)
 	}
 	m.startSections(next, sectionData, at)
+}
+
+func (m *Message) reset(data []byte, tail Tail) {
+	*m = Message{}
+	m.Data, m.Tail, m.Priority = data, tail, DefaultPriority
 }
 
 // startSections records that section last starts at the given offset, and that

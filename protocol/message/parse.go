@@ -16,7 +16,7 @@ var ErrMalformed = errors.New("malformed message")
 // its sections. Without a tail it allocates only for an error. Of a value that
 // reaches into the tail it checks the extent and not the inside.
 func (m *Message) Parse(data []byte, tail Tail) error {
-	*m = Message{Data: data, Tail: tail, Priority: DefaultPriority}
+	m.reset(data, tail)
 	if uint64(len(data)) > math.MaxUint32 {
 		return fmt.Errorf("%w: it is longer than 4 GiB", ErrMalformed)
 	}
@@ -64,14 +64,8 @@ func (m *Message) parseHead() error {
 }
 
 func (m *Message) parseBody() error {
-	// Nearly every message ends with one data section or one string.
-	if rest := m.Data[m.starts[sectionData]:]; m.Tail == nil {
-		s, descriptorSize := sectionAt(rest)
-		value := codec.Value(rest[descriptorSize:])
-		plain := s == sectionData && value.Kind() == codec.KindBinary || s == sectionValue && value.Kind() == codec.KindString
-		if plain && codec.Size(value) == len(value) {
-			return nil
-		}
+	if _, value := m.plainBody(); value != nil {
+		return nil
 	}
 	previous := sectionUnknown
 	for scan := m.scanBody(); scan.more(); {
