@@ -83,9 +83,6 @@ func (b *Batch) Add(op Op) {
 	b.bytes += len(op.Key) + len(op.Value) + opOverhead
 }
 
-// Bytes is the memory that the batch holds on to.
-func (b *Batch) Bytes() int { return b.bytes }
-
 // Space is the key space that the batch was committed to.
 func (b *Batch) Space() uint64 { return b.space }
 

@@ -80,13 +80,6 @@ func (s *Sequencer) ring() {
 // Committed implements [Shard].
 func (s *Sequencer) Committed() Ticket { return Ticket(s.committed.Load()) }
 
-// Issued returns the latest ticket, safe or not.
-func (s *Sequencer) Issued() Ticket {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.issued
-}
-
 // Notify implements [Shard].
 func (s *Sequencer) Notify(t Ticket, w Waiter) bool {
 	s.mu.Lock()

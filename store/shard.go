@@ -53,6 +53,10 @@ type Reader interface {
 // owner deletes them when it starts.
 func Local(key []byte) bool { return key[0] >= 'a' }
 
+// BulkKind starts the keys of message bodies, as does its lower-case twin. Their
+// values are large and their keys mostly rise, so the store keeps them apart.
+const BulkKind = 'B'
+
 // Await blocks until the ticket is safe or the shard has failed.
 func Await(s Shard, t Ticket) error {
 	safe := make(chan struct{})

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"bytes"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -122,7 +123,7 @@ func (r round) damage() {
 	path := files[r.random.IntN(len(files))]
 	content, err := os.ReadFile(path)
 	testkit.OK(r.t, err)
-	at := r.random.IntN(len(content) - 16)
+	at := r.random.IntN(max(len(bytes.TrimRight(content, "\x00"))-16, 1)) // a log has zeros ahead of its end
 	for i := range 16 {
 		content[at+i] ^= 0xff
 	}

@@ -177,7 +177,7 @@ func failOperation(t *testing.T, index int64) (reached bool) {
 	op := failed.Load()
 	if op != nil {
 		t.Logf("failed operation %d on %s: %v, %v", op.Kind, op.Path, err, stopErr)
-		wrote := op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData
+		wrote := op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt || op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData
 		if wrote && err == nil && stopErr == nil {
 			t.Error("a failed write was passed over")
 		}

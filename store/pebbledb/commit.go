@@ -113,7 +113,6 @@ func (db *DB) confirm(synced <-chan *flight) {
 			continue
 		}
 		db.groups.Store(f.number)
-		db.syncs.Add(1)
 		if db.options.OnSync != nil {
 			db.options.OnSync(time.Since(f.started))
 		}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -55,15 +54,16 @@ type DB struct {
 	lock      *pebble.Lock
 	sequencer *store.Sequencer
 	shardID   uint64
+	logBuffer []byte // Pebble closes each log before it opens the next
 
 	// groups counts the groups ever made durable; see witness.
 	groups    atomic.Uint64
 	manifest  atomic.Pointer[manifestMark]
-	syncs     atomic.Int64
 	freeBytes atomic.Int64
 	written   atomic.Int64 // since freeBytes was measured
 	refusing  atomic.Bool
 	garbage   garbage
+	flushed   chan pebble.TableInfo
 
 	// readers keeps Close from pulling the database from under a read.
 	readers sync.RWMutex
@@ -84,7 +84,7 @@ func Open(o Options) (*DB, error) {
 }
 
 func open(o Options) (*DB, error) {
-	db := &DB{options: o, stop: make(chan struct{})}
+	db := &DB{options: o, stop: make(chan struct{}), flushed: make(chan pebble.TableInfo, maxWaitingSinks)}
 	db.sequencer = store.NewSequencer(min(max(o.MemoryBytes/64, 2<<20), 16<<20))
 	db.close = sync.OnceValue(db.shutDown)
 	fresh, err := db.claimDirectory()
@@ -103,7 +103,7 @@ func open(o Options) (*DB, error) {
 	db.workers.Go(func() { db.write(synced) })
 	db.workers.Go(func() { db.confirm(synced) })
 	db.workers.Go(db.watchDisk)
-	db.workers.Go(db.reclaim)
+	db.workers.Go(db.compact)
 	if o.Replicated {
 		db.workers.Go(db.scrub)
 	}
@@ -199,40 +199,6 @@ func NewID() uint64 {
 	return binary.BigEndian.Uint64(random[:]) | 1<<63
 }
 
-func (db *DB) pebbleOptions() *pebble.Options {
-	memory := db.options.MemoryBytes
-	// A message that is consumed before its memtable fills never reaches a table.
-	memTable := min(max(memory/16, 4<<20), 128<<20)
-	options := &pebble.Options{
-		FS:                 pebbleFS{db.options.FS, db},
-		Lock:               db.lock,
-		FormatMajorVersion: pebble.FormatValueSeparation,
-		MemTableSize:       uint64(memTable),
-		// Pebble charges its memtables to the cache.
-		CacheSize:             2*memTable + memory/64,
-		L0CompactionThreshold: 4,
-		L0StopWritesThreshold: 64,
-		LBaseMaxBytes:         256 << 20,
-		MaxOpenFiles:          256,
-		Logger:                pebbleLog{db},
-		EventListener: &pebble.EventListener{
-			BackgroundError: db.failWrite,
-			DataCorruption:  func(info pebble.DataCorruptionInfo) { db.foundDamage(info.Details) },
-		},
-	}
-	if db.options.FS == vfs.Default {
-		options.FS = logFS{options.FS, db}
-	}
-	options.TargetFileSizes[0] = 16 << 20
-	for level := 1; level < len(options.TargetFileSizes); level++ {
-		options.TargetFileSizes[level] = 32 << 20
-	}
-	options.Levels[0].BlockSize = 16 << 10
-	options.Experimental.ReadSamplingMultiplier = -1 // data is read once, so reads are no reason to compact
-	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	return options
-}
-
 // Shard returns the node's own shard, unreplicated.
 func (db *DB) Shard() store.Shard { return db.Space(db.shardID) }
 
@@ -323,18 +289,4 @@ func (db *DB) damaged(cause error) error {
 	}
 	return fmt.Errorf("the data directory %s %w (%w); restore a backup into an empty directory, "+
 		"or in a cluster start this node with an empty one", db.options.Dir, ErrDamaged, cause)
-}
-
-type pebbleLog struct{ db *DB }
-
-func (pebbleLog) Infof(string, ...any) {}
-
-func (l pebbleLog) Errorf(format string, args ...any) {
-	l.db.options.Log.Error("storage error", "detail", fmt.Sprintf(format, args...))
-}
-
-// Fatalf must not return, and an embedded broker must not end its host.
-func (l pebbleLog) Fatalf(format string, args ...any) {
-	l.db.failWrite(fmt.Errorf(format, args...))
-	runtime.Goexit()
 }

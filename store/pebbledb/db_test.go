@@ -16,15 +16,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/store"
 )
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()
@@ -38,7 +32,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 func mustOpen(t testing.TB, o Options) *DB {
 	t.Helper()
 	db, err := Open(o)
-	check(t, err)
+	testkit.OK(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
 }
@@ -49,7 +43,7 @@ func put(t testing.TB, db *DB, prefix string, count, valueBytes int) {
 	for n := range count {
 		b := store.NewBatch()
 		b.Set(fmt.Appendf(nil, "%s%04d", prefix, n), bytes.Repeat([]byte{byte(n)}, valueBytes))
-		check(t, store.Await(db.Shard(), db.Shard().Commit(b)))
+		testkit.OK(t, store.Await(db.Shard(), db.Shard().Commit(b)))
 	}
 }
 
@@ -66,9 +60,9 @@ func usedDirectory(t *testing.T) string {
 	dir := t.TempDir()
 	db := mustOpen(t, Options{Dir: dir})
 	put(t, db, "Btable", 5, 8<<10)
-	check(t, db.pebble.Flush())
+	testkit.OK(t, db.pebble.Flush())
 	put(t, db, "Blog", 5, 8<<10)
-	check(t, db.Close())
+	testkit.OK(t, db.Close())
 	return dir
 }
 
@@ -79,8 +73,9 @@ func TestDamageIsNamed(t *testing.T) {
 			return errors.Join(err, os.WriteFile(path, change(data), 0o600))
 		}
 	}
-	cut := edit(func(data []byte) []byte { return data[:len(data)/2] })
-	flip := edit(func(data []byte) []byte { data[len(data)/3] ^= 1; return data })
+	used := func(data []byte) int { return len(bytes.TrimRight(data, "\x00")) } // a log has zeros ahead of its end
+	cut := edit(func(data []byte) []byte { return data[:used(data)/2] })
+	flip := edit(func(data []byte) []byte { data[used(data)/3] ^= 1; return data })
 	for name, c := range map[string]struct {
 		files  string
 		damage func(path string) error
@@ -102,7 +97,7 @@ func TestDamageIsNamed(t *testing.T) {
 			dir := usedDirectory(t)
 			paths, _ := filepath.Glob(filepath.Join(dir, c.files))
 			for _, path := range paths {
-				check(t, c.damage(path))
+				testkit.OK(t, c.damage(path))
 			}
 			// A second start must not find the damage papered over by the first.
 			for range 2 {
@@ -122,10 +117,10 @@ func TestDamageIsNamed(t *testing.T) {
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	dir := usedDirectory(t)
-	check(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(formatLine(formatVersion+1)), 0o600))
+	testkit.OK(t, os.WriteFile(filepath.Join(dir, formatFile), []byte(formatLine(formatVersion+1)), 0o600))
 	state := func() map[string]string {
 		files := map[string]string{}
-		check(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+		testkit.OK(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 			data, _ := os.ReadFile(path)
 			files[path] = fmt.Sprint(info.ModTime(), string(data))
 			return err
@@ -144,7 +139,7 @@ func TestStartOnFailingDiskReturnsAnError(t *testing.T) {
 	for range 30 {
 		db := mustOpen(t, Options{Dir: "data", FS: disk})
 		put(t, db, "B", 3, 100)
-		check(t, db.Close())
+		testkit.OK(t, db.Close())
 		// This file is written after the log has been replayed into a table.
 		_, err := Open(Options{Dir: "data", FS: errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, ".dbtmp") {
@@ -170,7 +165,7 @@ func TestManifestIsDurableBeforeItsMarker(t *testing.T) {
 	for range 2 {
 		db := mustOpen(t, Options{Dir: "/data", FS: watched})
 		put(t, db, "B", 1, 10)
-		check(t, db.Close())
+		testkit.OK(t, db.Close())
 	}
 	if markers < 2 {
 		t.Errorf("saw %d markers, want one for each start", markers)
@@ -191,7 +186,7 @@ func TestNearlyFullDiskRefusesUntilThereIsRoom(t *testing.T) {
 	disk := &smallDisk{FS: vfs.NewMem()}
 	disk.free.Store(defaultMinFreeBytes + 1<<20)
 	db := mustOpen(t, Options{Dir: "data", FS: disk})
-	check(t, db.Shard().Writable())
+	testkit.OK(t, db.Shard().Writable())
 	// Writing uses the room up sooner than the timer would notice.
 	disk.free.Store(defaultMinFreeBytes - 1)
 	put(t, db, "B", 1, 1<<20)
@@ -209,9 +204,9 @@ func backupOf(t testing.TB) ([]byte, map[string]string) {
 	db := mustOpen(t, Options{Memory: true})
 	put(t, db, "B", 2, 10)
 	var backup bytes.Buffer
-	check(t, db.Backup(&backup))
+	testkit.OK(t, db.Backup(&backup))
 	all, err := contents(db)
-	check(t, err)
+	testkit.OK(t, err)
 	return backup.Bytes(), all
 }
 
@@ -225,7 +220,7 @@ func restored(t *testing.T, backup []byte) (map[string]string, error) {
 		return nil, err
 	}
 	all, err := contents(mustOpen(t, o))
-	check(t, err)
+	testkit.OK(t, err)
 	return all, nil
 }
 

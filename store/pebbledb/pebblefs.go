@@ -1,8 +1,6 @@
 package pebbledb
 
 import (
-	"errors"
-	"runtime"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -14,6 +12,16 @@ type pebbleFS struct {
 	db *DB
 }
 
+// haltOn keeps a failure from Pebble, which would crash the process on a
+// goroutine of its own, and that may be a program that embeds Waggle. Instead
+// the store fails, and the call never returns.
+func (db *DB) haltOn(err error) {
+	if err != nil {
+		db.failWrite(err)
+		select {}
+	}
+}
+
 func (f pebbleFS) OpenDir(name string) (vfs.File, error) {
 	folder, err := f.FS.OpenDir(name)
 	if err != nil {
@@ -22,33 +30,35 @@ func (f pebbleFS) OpenDir(name string) (vfs.File, error) {
 	return folderFile{folder, f.db}, nil
 }
 
-// folderFile treats a failed fsync like Fatalf. Left to itself Pebble panics,
-// on a goroutine of its own where nothing can catch it.
 type folderFile struct {
 	vfs.File
 	db *DB
 }
 
 func (f folderFile) Sync() error {
-	if err := f.File.Sync(); err != nil {
-		f.db.failWrite(err)
-		runtime.Goexit()
-	}
+	f.db.haltOn(f.File.Sync())
 	return nil
+}
+
+// ReuseForWrite is called only for logs.
+func (f pebbleFS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := f.FS.ReuseForWrite(old, path, category)
+	f.db.haltOn(err)
+	return f.db.newLogFile(file), nil
 }
 
 func (f pebbleFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := f.FS.Create(path, category)
 	name := f.PathBase(path)
-	if err != nil || !strings.HasPrefix(name, "MANIFEST-") {
+	if strings.HasSuffix(name, ".log") {
+		f.db.haltOn(err)
+		return f.db.newLogFile(file), nil
+	} else if err != nil || !strings.HasPrefix(name, "MANIFEST-") {
 		return file, err
 	}
 	// Pebble syncs the folder only after it has made the marker that points
 	// here, so a power cut could keep the marker and lose the manifest.
-	if err := f.db.syncFolder(f.PathDir(path)); err != nil {
-		f.db.failWrite(err)
-		return nil, errors.Join(err, file.Close())
-	}
+	f.db.haltOn(f.db.syncFolder(f.PathDir(path)))
 	return &manifestFile{File: file, db: f.db, written: manifestMark{name: name}}, nil
 }
 

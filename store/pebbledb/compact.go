@@ -1,0 +1,148 @@
+package pebbledb
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	reclaimInterval = 2 * time.Second
+	// minReclaimBytes is how much must have been deleted before compaction is worth asking for.
+	minReclaimBytes = 16 << 20
+	minSinkBytes    = 1 << 20
+	maxWaitingSinks = 16
+)
+
+// garbage tracks where large values were deleted. Pebble compacts as it is
+// written to, so without this an idle or full disk would never get space back.
+type garbage struct {
+	mu    sync.Mutex
+	areas map[[9]byte]*area // by space and kind of key
+}
+
+type area struct {
+	from, to    []byte
+	bytes, seen int64
+}
+
+func (g *garbage) add(from, to []byte, size uint32) {
+	if size == 0 {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a := g.areas[[9]byte(from)]
+	if a == nil {
+		if g.areas == nil {
+			g.areas = map[[9]byte]*area{}
+		}
+		a = &area{from: bytes.Clone(from)}
+		g.areas[[9]byte(from)] = a
+	}
+	if bytes.Compare(from, a.from) < 0 {
+		a.from = append(a.from[:0], from...)
+	}
+	if bytes.Compare(to, a.to) > 0 {
+		a.to = append(a.to[:0], to...)
+	}
+	a.bytes += int64(size)
+}
+
+// ripe removes the areas where enough was deleted, and deleting has calmed down.
+func (g *garbage) ripe(urgent bool) (ripe []*area) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for name, a := range g.areas {
+		if a.bytes >= minReclaimBytes && (urgent || a.bytes-a.seen < minReclaimBytes/8) {
+			ripe = append(ripe, a)
+			delete(g.areas, name)
+		}
+		a.seen = a.bytes
+	}
+	return ripe
+}
+
+// reaches reports whether something at or after key was deleted lately, among keys of its kind.
+func (g *garbage) reaches(key []byte) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a := g.areas[[9]byte(key)]
+	return a != nil && bytes.Compare(a.to, key) >= 0
+}
+
+// noteFlush runs under Pebble's lock. A table that finds no room is left to Pebble.
+func (db *DB) noteFlush(flush pebble.FlushInfo) {
+	for _, table := range flush.Output {
+		if table.Size >= minSinkBytes {
+			select {
+			case db.flushed <- table:
+			default:
+			}
+		}
+	}
+}
+
+// compact asks for the compactions that Pebble would not choose by itself.
+func (db *DB) compact() {
+	defer db.failOnPanic()
+	ctx, cancel := context.WithCancel(context.Background())
+	var canceller sync.WaitGroup
+	defer canceller.Wait()
+	canceller.Go(func() {
+		<-db.stop
+		cancel()
+	})
+	checks := time.NewTicker(reclaimInterval)
+	defer checks.Stop()
+	for {
+		var err error
+		select {
+		case <-db.stop:
+			return
+		case table := <-db.flushed:
+			err = db.sink(ctx, table)
+		case <-checks.C:
+			err = db.reclaim(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
+			db.failWrite(err)
+		}
+	}
+}
+
+// sink moves a new table of a growing backlog out of level 0, which costs a line
+// in the manifest. Pebble would rewrite it along with its small neighbours.
+func (db *DB) sink(ctx context.Context, table pebble.TableInfo) error {
+	from, to := table.Smallest.UserKey, append(bytes.Clone(table.Largest.UserKey), 0)
+	if db.garbage.reaches(from) {
+		return nil
+	}
+	size, err := db.pebble.EstimateDiskUsage(from, table.Largest.UserKey)
+	if err != nil || size > table.Size+minSinkBytes {
+		return err // it overlaps others, so it cannot just move
+	}
+	return db.pebble.Compact(ctx, from, to, false)
+}
+
+func (db *DB) reclaim(ctx context.Context) error {
+	for _, a := range db.garbage.ripe(db.refusing.Load()) {
+		to := append(a.to, 0)
+		// Rewriting mostly live tables would cost more than it frees. What
+		// was deleted before it reached a table needs no compaction at all.
+		size, err := db.pebble.EstimateDiskUsage(a.from, to)
+		if err == nil && size > minReclaimBytes/2 && int64(size) < 4*a.bytes {
+			err = db.pebble.Compact(ctx, a.from, to, false)
+		} else if int64(size) >= 4*a.bytes {
+			db.garbage.add(a.from, a.to, uint32(min(a.bytes, math.MaxUint32)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

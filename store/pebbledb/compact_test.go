@@ -1,0 +1,41 @@
+package pebbledb
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/wagglemq/waggle/internal/testkit"
+	"github.com/wagglemq/waggle/store"
+)
+
+func TestBodiesOfABacklogAreWrittenToATableOnce(t *testing.T) {
+	const flushes, bodies, bodyBytes = 10, 12, 128 << 10
+	db := mustOpen(t, Options{Memory: true, MemoryBytes: 64 << 20})
+	for range 8 { // Pebble's memtables start small, and double as they fill.
+		put(t, db, "A", 8, bodyBytes)
+	}
+	testkit.OK(t, db.pebble.Compact(t.Context(), []byte{0}, Space{id: db.shardID}.key(nil, []byte("B")), false))
+	rewritten := func() (bytes uint64) {
+		for _, level := range db.pebble.Metrics().Levels {
+			bytes += level.TableBytesCompacted
+		}
+		return bytes
+	}
+	before := rewritten()
+	await := testkit.Poller(time.Minute, time.Millisecond)
+	for n := range flushes {
+		moved := db.pebble.Metrics().Compact.MoveCount
+		put(t, db, fmt.Sprint(string(rune(store.BulkKind)), n), bodies, bodyBytes)
+		put(t, db, "R", 1, 10) // a record that every flush has anew
+		testkit.OK(t, db.pebble.Flush())
+		await(t, "the table to sink or be rewritten", func() bool {
+			m := db.pebble.Metrics()
+			return m.Compact.NumInProgress == 0 && (m.Compact.MoveCount > moved || m.Levels[0].TablesSize < bodyBytes)
+		})
+	}
+	// One of Pebble's own compactions may reach a table first.
+	if bytes := rewritten() - before; bytes > 2*bodies*bodyBytes {
+		t.Errorf("compactions rewrote %d of %d bytes", bytes, flushes*bodies*bodyBytes)
+	}
+}
