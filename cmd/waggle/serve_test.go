@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -55,15 +56,28 @@ func TestAStartThatCannotWorkGetsOneLine(t *testing.T) {
 
 func TestAFailedDiskEndsTheProcess(t *testing.T) {
 	t.Parallel()
-	failDisk(t, 110<<10)
+	failDisk(t, 400<<10)
 	failDisk(t, 2<<20) // more writes follow the one that fails, and Pebble changes logs
+}
+
+func TestADiskThatFailsTheFirstWriteEndsTheStart(t *testing.T) {
+	t.Parallel()
+	serve := limitFiles(newShell(t).command("serve", "--listen", broker.FreeAddress(t), "--http", "off"), 50<<10)
+	if output, _ := serve.CombinedOutput(); serve.ProcessState.ExitCode() != 1 || !strings.Contains(string(output), "cannot open the data directory") {
+		t.Errorf("the broker ended with %v after:\n%s", serve.ProcessState, output)
+	}
+}
+
+// limitFiles makes the command's writes fail once a file passes the given size.
+func limitFiles(c *exec.Cmd, bytes int) *exec.Cmd {
+	script := fmt.Sprintf(`ulimit -f %d && exec "$@"`, bytes/512)
+	c.Path, c.Args = testkit.Must(exec.LookPath("sh")), append([]string{"sh", "-c", script, "sh"}, c.Args...)
+	return c
 }
 
 func failDisk(t *testing.T, messageBytes int) {
 	s, address := newShell(t), broker.FreeAddress(t)
-	serve := s.command("serve", "--listen", address, "--http", "off", "--json")
-	// Writes fail once a file passes the shell's limit, which counts blocks of 512 bytes or more.
-	serve.Path, serve.Args = testkit.Must(exec.LookPath("sh")), append([]string{"sh", "-c", `ulimit -f 100 && exec "$@"`, "sh"}, serve.Args...)
+	serve := limitFiles(s.command("serve", "--listen", address, "--http", "off", "--json"), 300<<10)
 	var log strings.Builder
 	serve.Stderr = &log
 	output := bufio.NewReader(testkit.Must(serve.StdoutPipe()))

@@ -92,7 +92,7 @@ func open(o Options) (*DB, error) {
 		return nil, err
 	}
 	if err = db.guarded(func() error { return db.load(fresh) }); err != nil {
-		_ = db.release()
+		_ = db.guarded(db.release) // after a failed write, closing Pebble may never return
 		if fresh || isEnvironmental(err) {
 			return nil, fmt.Errorf("cannot open the data directory %s: %w", o.Dir, err)
 		}
