@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -50,16 +49,9 @@ func startNATS(ctx context.Context, t *trial) (peers.Cluster, error) {
 }
 
 func startWaggle(ctx context.Context, t *trial) (peers.Cluster, error) {
-	help, err := exec.CommandContext(ctx, t.waggle, "serve", "--help").Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s does not run, so build it with `make build`: %w", t.waggle, err)
-	}
-	if t.nodes() > 1 && !bytes.Contains(help, []byte("--cluster-secret")) {
-		return nil, notRun("this build of Waggle has no cluster flags")
-	}
 	version, err := exec.CommandContext(ctx, t.waggle, "version").Output()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s does not run, so build it with `make build`: %w", t.waggle, err)
 	}
 	nodes, err := peers.StartWaggleCluster(ctx, t.nodes(), peers.WaggleOptions{Binary: t.waggle, Dir: t.dir, Args: t.waggleArgs})
 	for _, node := range nodes {

@@ -33,7 +33,7 @@ func (r *results) judge(w *row, t target) (v verdict) {
 		rivals = []string{columnOf(t.rival)}
 		v.goal += " " + rivals[0]
 	}
-	waggle, rival := r.best(w.id, t.metric, "Waggle"), r.best(w.id, w.targets[0].metric, rivals...)
+	waggle, rival := r.best(w.id, t.metric, "Waggle"), r.rival(w, t.metric, rivals)
 	if waggle == nil || t.metric == driverCPU {
 		return v
 	}
@@ -60,6 +60,17 @@ func (r *results) judge(w *row, t target) (v verdict) {
 		}
 	}
 	return v
+}
+
+// rival returns the best by one measure of the cells that the table shows in those columns.
+func (r *results) rival(w *row, by *metric, columns []string) *cell {
+	var shown results
+	for _, column := range columns {
+		if c := r.best(w.id, w.targets[0].metric, column); c != nil {
+			shown.put(c)
+		}
+	}
+	return shown.best(w.id, by, columns...)
 }
 
 // reachable is the share of a machine's limit that stands in for a target beyond it.
@@ -117,6 +128,9 @@ func (r *results) markdown() string {
 		title := w.title
 		for _, t := range w.targets {
 			v, line := r.judge(w, t), []string{title, t.metric.title}
+			if t.rival != "" {
+				line[1] += ", against " + columnOf(t.rival)
+			}
 			for _, column := range columns {
 				line = append(line, r.figure(w, t.metric, column))
 			}

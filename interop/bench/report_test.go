@@ -17,7 +17,7 @@ func made(row, broker string, cpuMicros float64, rates ...float64) *cell {
 	return c
 }
 
-func TestTargetsAreJudgedAgainstTheFasterPeer(t *testing.T) {
+func TestTargetsAreJudgedAgainstThePeerThatIsBetterByEachMeasure(t *testing.T) {
 	durable := rows[0]
 	for _, c := range []struct {
 		peerRate, ourRate float64
@@ -31,12 +31,12 @@ func TestTargetsAreJudgedAgainstTheFasterPeer(t *testing.T) {
 	} {
 		r := &results{Cells: []*cell{
 			made("durable", "artemis", 1, 10), made("durable", "artemis-default", 20, 1, c.peerRate, 1e9),
-			made("durable", "rabbitmq", 1, 20), made("durable", "nats", 1, 1e6), made("durable", "waggle", 2, c.ourRate),
+			made("durable", "rabbitmq", 16, 20), made("durable", "nats", 1, 1e6), made("durable", "waggle", 2, c.ourRate),
 		}}
 		if v := r.judge(durable, durable.targets[0]); !v.judged || v.met != c.met || v.goal != c.goal {
 			t.Errorf("%+v: got %+v", c, v)
 		}
-		if v := r.judge(durable, durable.targets[1]); v.lead != 10 || !v.met {
+		if v := r.judge(durable, durable.targets[1]); v.lead != 8 || !v.met {
 			t.Errorf("CPU: got %+v", v)
 		}
 		if v := r.judge(durable, durable.targets[2]); !v.judged || v.met {

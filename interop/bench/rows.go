@@ -18,7 +18,7 @@ type row struct {
 	load func(*bench.Options)
 	// measure fills the trial's cell. The default is [steadyLoad].
 	measure func(context.Context, *trial) error
-	// The first target's metric decides which peer is the better.
+	// The first target's metric decides which of a broker's settings is shown.
 	targets []target
 }
 

@@ -91,10 +91,17 @@ func (t *trial) rounds(warmup time.Duration, play func(length time.Duration) (ro
 	return nil
 }
 
+// settleTime passes between a round's last delivery and its goodbye. RabbitMQ
+// forgets STOMP acknowledgements that it has not yet applied when a client leaves.
+const settleTime = 300 * time.Millisecond
+
 // drive runs the raw driver once. Without faults nothing may be lost or repeated.
 func (t *trial) drive(ctx context.Context, o bench.Options) (round, error) {
 	m := meter{brokers: t.cluster, driver: os.Getpid()}
-	o.OnStart, o.OnEnd = m.start, m.stop
+	o.OnStart, o.OnEnd = m.start, func() {
+		m.stop()
+		time.Sleep(settleTime)
+	}
 	result, err := bench.Run(ctx, o)
 	if err != nil {
 		return nil, err
