@@ -62,15 +62,19 @@ func recoverInto(data string, dirs []string) (salvage *cluster.Salvage, err erro
 }
 
 func printSalvage(out io.Writer, salvage *cluster.Salvage, data string) {
-	for _, f := range salvage.Findings {
+	for i, f := range salvage.Findings {
+		shard := "Shard of " + f.Node
+		if i > 0 && f.Node == salvage.Findings[i-1].Node {
+			shard = "Another shard of " + f.Node // it took over from a node that left
+		}
 		switch {
 		case f.Survivors == 0:
-			fmt.Fprintf(out, "Shard of %s: LOST. No copy survives, so the messages sent through that node and not yet consumed are gone.\n", f.Node)
+			fmt.Fprintf(out, "%s: LOST. No copy survives, so the messages sent through that node and not yet consumed are gone.\n", shard)
 		case f.Whole():
-			fmt.Fprintf(out, "Shard of %s: whole, from %d of %d copies.\n", f.Node, f.Survivors, f.Voters)
+			fmt.Fprintf(out, "%s: whole, from %d of %d copies.\n", shard, f.Survivors, f.Voters)
 		default:
-			fmt.Fprintf(out, "Shard of %s: from %d of %d copies. Its last confirmed sends may be missing, "+
-				"and messages that were acknowledged last may come again.\n", f.Node, f.Survivors, f.Voters)
+			fmt.Fprintf(out, "%s: from %d of %d copies. Its last confirmed sends may be missing, "+
+				"and messages that were acknowledged last may come again.\n", shard, f.Survivors, f.Voters)
 		}
 	}
 	if !salvage.Catalog.Whole() {
