@@ -8,6 +8,7 @@ import (
 
 	"github.com/wagglemq/waggle/amqp"
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 // holding returns a peer whose link 0 has received the texts as deliveries 0, 1, ...
@@ -149,7 +150,7 @@ func TestAcceptanceAfterTheAckTimeoutIsNotConfirmed(t *testing.T) {
 	p.consumer(0, queue("q"))
 	p.credit(0, 0, 1)
 	p.expectMessage("m", 0)
-	p.waitFor("the consumer to be closed", func() bool { return must(p.engine.Queue("q")).Consumers == 0 })
+	p.waitFor("the consumer to be closed", func() bool { return testkit.Must(p.engine.Queue("q")).Consumers == 0 })
 	p.send(with(settle(0, accepted{}), disposition{"settled": false}))
 	p.expect(disposition{"role": sender, "settled": true, "state": modified{"delivery-failed": true}}, detach{"error": because("link:detach-forced", "")})
 	p.consumer(1, queue("q"))

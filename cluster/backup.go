@@ -213,7 +213,7 @@ type seed struct {
 	keys  map[string][]byte
 }
 
-func singleNodeRecords(sections map[string]map[string][]byte) seed {
+func singleNodeRecords(sections engine.Sections) seed {
 	s := seed{shard: rand.Uint64() | 1<<63, keys: map[string][]byte{}}
 	for section, records := range sections {
 		for name, value := range records {

@@ -22,7 +22,7 @@ type catalog struct {
 	arrived signal
 
 	mu       sync.Mutex
-	sections map[string]map[string][]byte
+	sections engine.Sections
 	// unannounced are the changes up to latest that the engines have not been told of.
 	unannounced      []recordKey
 	latest, followed uint64
@@ -33,7 +33,7 @@ type recordKey struct{ section, name string }
 
 func (c *catalog) init(n *Node) {
 	c.node, c.arrived, c.advanced = n, newSignal(), make(chan struct{})
-	c.sections = map[string]map[string][]byte{}
+	c.sections = engine.Sections{}
 	c.layout.Store(&layout{})
 }
 
@@ -47,21 +47,11 @@ func (c *catalog) applied(index uint64, ops []store.Op) {
 		if op.Kind == store.Set {
 			value = append([]byte{}, op.Value...)
 		}
-		setRecord(c.sections, section, name, value)
+		c.sections.Set(section, name, value)
 		c.unannounced = append(c.unannounced, recordKey{section, name})
 	}
 	c.latest = index
 	c.arrived.ring()
-}
-
-func setRecord(sections map[string]map[string][]byte, section, name string, value []byte) {
-	if value == nil {
-		delete(sections[section], name)
-		return
-	} else if sections[section] == nil {
-		sections[section] = map[string][]byte{}
-	}
-	sections[section][name] = value
 }
 
 // replaced takes the whole catalog, at start or from a snapshot.
@@ -73,7 +63,7 @@ func (c *catalog) replaced(index uint64, content store.Reader) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, pair := range [][2]map[string]map[string][]byte{{c.sections, sections}, {sections, c.sections}} {
+	for _, pair := range [][2]engine.Sections{{c.sections, sections}, {sections, c.sections}} {
 		for section, records := range pair[0] {
 			for name, value := range records {
 				if other := pair[1][section][name]; other == nil || !bytes.Equal(value, other) {
@@ -123,7 +113,7 @@ func (c *catalog) readLayout() *layout {
 	return readLayout(c.sections)
 }
 
-func readLayout(sections map[string]map[string][]byte) *layout {
+func readLayout(sections engine.Sections) *layout {
 	l := &layout{nodes: map[uint32]*nodeRecord{}, shards: map[uint64]*shardRecord{}}
 	l.cluster, _ = decode[clusterRecord](sections[sectionCluster][""])
 	for _, encoded := range sections[sectionNodes] {

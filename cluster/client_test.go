@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 )
 
@@ -24,7 +25,6 @@ type letter struct {
 	properties  map[string]any
 	due         time.Time
 	ttl         time.Duration
-	transient   bool
 }
 
 // received is a delivery with its body read.
@@ -34,13 +34,6 @@ type received struct {
 }
 
 var errTimedOut = errors.New("timed out")
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func queue(name string) engine.Address { return engine.Address{Kind: engine.Queue, Name: name} }
 func topic(name string) engine.Address { return engine.Address{Kind: engine.Topic, Name: name} }
@@ -55,14 +48,14 @@ func (m *machine) dial(clientID string) (*client, error) {
 	return c, err
 }
 
-func (m *machine) client() *client { return must(m.dial("")) }
+func (m *machine) client() *client { return testkit.Must(m.dial("")) }
 
 func (c *client) post(to engine.Address, l letter, tx *engine.Tx) error {
 	target, err := c.Target(to)
 	if err != nil {
 		return err
 	}
-	b := message.Builder{Durable: !l.transient, TTLMillis: uint32(l.ttl.Milliseconds())}
+	b := message.Builder{Durable: true, TTLMillis: uint32(l.ttl.Milliseconds())}
 	if l.group != "" {
 		b.GroupID = []byte(l.group)
 	}
@@ -134,7 +127,7 @@ func numbered(prefix string, count int) (letters []letter) {
 }
 
 func (c *client) consume(from engine.Address) *engine.Consumer {
-	return must(c.Consume(engine.ConsumerOptions{Address: from}))
+	return testkit.Must(c.Consume(engine.ConsumerOptions{Address: from}))
 }
 
 // take gives the consumer credit, and returns what comes until it is used up,
@@ -150,8 +143,8 @@ func (c *client) take(from *engine.Consumer, credit int, within time.Duration) (
 		for _, d := range deliveries {
 			var m message.Message
 			m.Locate(d.Data, d.Tail)
-			body := must(m.Body())
-			got = append(got, received{d, string(must(io.ReadAll(body.Reader())))})
+			body := testkit.Must(m.Body())
+			got = append(got, received{d, string(testkit.Must(io.ReadAll(body.Reader())))})
 		}
 		if err = errors.Join(err, c.Err()); err != nil || drained || len(got) >= credit || len(deliveries) == 0 && c.wait(deadline) != nil {
 			return got, err
@@ -176,7 +169,7 @@ func texts(got []received) (list []string) {
 // expect takes exactly these messages, in this order, within a few seconds.
 func (c *client) expect(from *engine.Consumer, want ...string) []received {
 	c.world.Helper()
-	got := must(c.take(from, len(want), 5*time.Second))
+	got := testkit.Must(c.take(from, len(want), 5*time.Second))
 	if !slices.Equal(texts(got), want) {
 		c.world.Fatalf("got %q, want %q", texts(got), want)
 	}
@@ -185,7 +178,7 @@ func (c *client) expect(from *engine.Consumer, want ...string) []received {
 
 func (c *client) expectNothing(from *engine.Consumer) {
 	c.world.Helper()
-	if got := must(c.take(from, 100, time.Second)); len(got) > 0 {
+	if got := testkit.Must(c.take(from, 100, time.Second)); len(got) > 0 {
 		c.world.Fatalf("got %q, want nothing", texts(got))
 	}
 	from.Allow(0, false)

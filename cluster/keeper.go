@@ -26,7 +26,7 @@ type keeper struct {
 	since time.Time
 
 	mu       sync.Mutex
-	sections map[string]map[string][]byte // with the changes that are not committed yet
+	sections engine.Sections // with the changes that are not committed yet
 	granted  map[uint32]time.Time
 }
 
@@ -59,7 +59,7 @@ func (n *Node) newKeeper(shard *replica.Shard, group *replica.Group) (*keeper, e
 		if sections, err = engine.ReadRecords(n.options.Disk.Space(n.options.Shard)); err != nil {
 			return nil, err
 		}
-		setRecord(sections, sectionCluster, "", encode(clusterRecord{Expect: n.options.Expect}))
+		sections.Set(sectionCluster, "", encode(clusterRecord{Expect: n.options.Expect}))
 		b := store.NewBatch()
 		for section, records := range sections {
 			for name, value := range records {
@@ -101,7 +101,7 @@ func (n *Node) put(request putRequest) (result putResult, _ error) {
 		} else {
 			b.Set(key, request.New)
 		}
-		setRecord(k.sections, request.Section, request.Name, request.New)
+		k.sections.Set(request.Section, request.Name, request.New)
 	}
 	ticket := k.shard.Commit(b)
 	k.mu.Unlock()

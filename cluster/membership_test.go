@@ -12,6 +12,7 @@ import (
 
 	"github.com/wagglemq/waggle/cluster/status"
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/store"
 	"github.com/wagglemq/waggle/store/storetest"
 )
@@ -21,7 +22,9 @@ func inWorld(t *testing.T, test func(w *world)) {
 	synctest.Test(t, func(t *testing.T) { test(newWorld(t, 1)) })
 }
 
-func (m *machine) status() status.Cluster { return must(m.running().Status(context.Background())) }
+func (m *machine) status() status.Cluster {
+	return testkit.Must(m.running().Status(context.Background()))
+}
 
 func (w *world) wantError(err error, part string) {
 	w.Helper()
@@ -39,9 +42,9 @@ func (m *machine) wantRefusal(part string) {
 
 func (m *machine) drain(name, to string) {
 	m.world.Helper()
-	must(m.running().Drain(context.Background(), name, to))
+	testkit.Must(m.running().Drain(context.Background(), name, to))
 	m.world.eventually(time.Minute, func() error {
-		if progress := must(m.running().DrainProgress(context.Background(), name)); !progress.Done {
+		if progress := testkit.Must(m.running().DrainProgress(context.Background(), name)); !progress.Done {
 			return fmt.Errorf("%+v", progress)
 		}
 		return nil
@@ -81,10 +84,10 @@ func TestASingleBrokerBecomesTheFirstMember(t *testing.T) {
 	inWorld(t, func(w *world) {
 		asSingle := func(m *machine) {
 			go m.disk.KeepSyncing(func() time.Duration { return 0 })
-			e := must(engine.Open(engine.Options{Shard: m.disk.Space(m.shard)}))
-			must(e.DeclareSubscription(context.Background(), "news", engine.Subscription{Name: "all"}, ""))
+			e := testkit.Must(engine.Open(engine.Options{Shard: m.disk.Space(m.shard)}))
+			testkit.Must(e.DeclareSubscription(context.Background(), "news", engine.Subscription{Name: "all"}, ""))
 			c := &client{world: w, news: newSignal()}
-			c.Conn = must(e.Connect(engine.ConnOptions{Wake: c.news.ring}))
+			c.Conn = testkit.Must(e.Connect(engine.ConnOptions{Wake: c.news.ring}))
 			c.send(topic("news"), letter{text: "old"})
 			w.ok(e.Close())
 			m.crash()
@@ -99,7 +102,7 @@ func TestASingleBrokerBecomesTheFirstMember(t *testing.T) {
 		a.client().send(topic("news"), letter{text: "new"})
 		c.wipe()
 		reader := b.client()
-		if got := texts(must(reader.take(must(reader.Consume(feed)), 2, 5*time.Second))); len(got) != 2 {
+		if got := texts(testkit.Must(reader.take(testkit.Must(reader.Consume(feed)), 2, 5*time.Second))); len(got) != 2 {
 			w.Fatalf("got %q", got)
 		}
 		late := w.add("", 0)
@@ -117,7 +120,7 @@ func TestALostNodeLosesNothingAndComesBackEmpty(t *testing.T) {
 		a.wipe()
 		reader, seen := b.client(), map[string]bool{}
 		for consumer := reader.consume(queue("jobs")); len(seen) < 900; {
-			got := must(reader.take(consumer, min(100, 900-len(seen)), 3*time.Second))
+			got := testkit.Must(reader.take(consumer, min(100, 900-len(seen)), 3*time.Second))
 			for _, d := range got {
 				if seen[d.text] {
 					w.Fatalf("%s came twice", d.text)
@@ -204,7 +207,7 @@ func TestACleanStopNeedsNoElection(t *testing.T) {
 
 func TestEveryOriginalNodeCanBeDrained(t *testing.T) {
 	scenario(t, func(w *world, a, b, c *machine) {
-		must(a.engine().DeclareSubscription(context.Background(), "news", engine.Subscription{Name: "all"}, ""))
+		testkit.Must(a.engine().DeclareSubscription(context.Background(), "news", engine.Subscription{Name: "all"}, ""))
 		once := letter{text: "once", properties: map[string]any{"_AMQ_DUPL_ID": "x"}}
 		a.client().send(queue("once"), once)
 		b.client().send(queue("later"), letter{text: "later", due: time.Now().Add(20 * time.Second)})
@@ -212,7 +215,7 @@ func TestEveryOriginalNodeCanBeDrained(t *testing.T) {
 		d, e := w.add("", 0).start(), w.add("", 0).start()
 		w.settle()
 		a.drain("a", "e")
-		must(d.running().Drain(context.Background(), "b", ""))
+		testkit.Must(d.running().Drain(context.Background(), "b", ""))
 		d.crash() // a drain outlives the node that was asked for it
 		d.start()
 		w.settle()
@@ -234,7 +237,7 @@ func TestEveryOriginalNodeCanBeDrained(t *testing.T) {
 		time.Sleep(20 * time.Second)
 		e.awaitDepth("once", 1)
 		reader.expect(reader.consume(queue("later")), "later")
-		reader.expect(must(reader.Consume(feed)), "story")
+		reader.expect(testkit.Must(reader.Consume(feed)), "story")
 	})
 }
 
@@ -322,10 +325,10 @@ func (w *world) reopen(disk *storetest.Disk, own uint64, others []uint64) *clien
 		shards = append(shards, disk.Space(id))
 	}
 	w.ok(engine.Absorb(disk.Space(own), shards, 1<<20))
-	e := must(engine.Open(engine.Options{Shard: disk.Space(own)}))
+	e := testkit.Must(engine.Open(engine.Options{Shard: disk.Space(own)}))
 	w.Cleanup(func() { w.ok(e.Close()); disk.Fail(errPowerCut) })
 	c := &client{world: w, news: newSignal()}
-	c.Conn = must(e.Connect(engine.ConnOptions{Wake: c.news.ring}))
+	c.Conn = testkit.Must(e.Connect(engine.ConnOptions{Wake: c.news.ring}))
 	return c
 }
 
@@ -344,7 +347,7 @@ func TestABackupHasEachMovingMessageOnce(t *testing.T) {
 			defer close(moved)
 			mover := b.client()
 			for consumer, count := mover.consume(queue("in")), 0; count < 300; count++ {
-				d, tx := must(mover.take(consumer, 1, time.Second))[0], must(mover.Begin())
+				d, tx := testkit.Must(mover.take(consumer, 1, time.Second))[0], testkit.Must(mover.Begin())
 				tx.Settle(d.Ref, engine.Accept, engine.Fail)
 				_ = mover.post(queue("ordered"), letter{text: d.text}, tx)
 				tx.Commit()
@@ -364,7 +367,7 @@ func TestABackupHasEachMovingMessageOnce(t *testing.T) {
 		<-moved
 		shards = slices.Compact(shards)
 		reader := w.reopen(disk, shards[0], shards[1:])
-		in, out := must(reader.take(reader.consume(queue("in")), 999, 0)), must(reader.take(reader.consume(queue("ordered")), 999, 0))
+		in, out := testkit.Must(reader.take(reader.consume(queue("in")), 999, 0)), testkit.Must(reader.take(reader.consume(queue("ordered")), 999, 0))
 		if all := slices.Compact(slices.Sorted(slices.Values(texts(slices.Concat(in, out))))); len(all) != 300 || len(in)+len(out) != 300 || len(in) == 0 || len(out) == 0 {
 			w.Fatalf("restored %d waiting and %d moved messages, %d different ones", len(in), len(out), len(all))
 		}
@@ -375,7 +378,7 @@ func TestABackupHasEachMovingMessageOnce(t *testing.T) {
 
 func TestRecoveryFromOneSurvivor(t *testing.T) {
 	scenario(t, func(w *world, a, b, c *machine) {
-		must(a.engine().DeclareSubscription(context.Background(), "news", engine.Subscription{Name: "all"}, ""))
+		testkit.Must(a.engine().DeclareSubscription(context.Background(), "news", engine.Subscription{Name: "all"}, ""))
 		for _, m := range w.all() {
 			m.client().send(topic("news"), letter{text: m.name})
 		}
@@ -387,12 +390,12 @@ func TestRecoveryFromOneSurvivor(t *testing.T) {
 		}
 		c.stop()
 		disk := emptyDisk()
-		salvage := must(Recover([]store.Disk{c.disk}, disk))
+		salvage := testkit.Must(Recover([]store.Disk{c.disk}, disk))
 		if want := []Finding{{"a", 1, 3}, {"b", 1, 3}, {"c", 1, 3}}; !slices.Equal(salvage.Findings, want) || want[0].Whole() {
 			w.Fatalf("%+v", salvage)
 		}
 		reader := w.reopen(disk, salvage.Shard, salvage.Others)
-		if got := texts(must(reader.take(must(reader.Consume(feed)), 9, 0))); !slices.Equal(slices.Sorted(slices.Values(got)), []string{"a", "b", "c"}) {
+		if got := texts(testkit.Must(reader.take(testkit.Must(reader.Consume(feed)), 9, 0))); !slices.Equal(slices.Sorted(slices.Values(got)), []string{"a", "b", "c"}) {
 			w.Fatalf("got %q", got)
 		}
 	})

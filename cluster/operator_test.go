@@ -8,10 +8,11 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func (c *client) inspect(name string) *engine.Consumer {
-	return must(c.Consume(engine.ConsumerOptions{Address: queue(name), Operator: true, Browse: true}))
+	return testkit.Must(c.Consume(engine.ConsumerOptions{Address: queue(name), Operator: true, Browse: true}))
 }
 
 func TestASlowExportGetsEveryNodesMessages(t *testing.T) {
@@ -67,7 +68,7 @@ func TestABrowserShowsTheDeadLetterOfEachSubscription(t *testing.T) {
 		var subscribers []*engine.Consumer
 		for _, name := range []string{"mail", "billing"} {
 			subscription := engine.Subscription{Name: name, Durable: true, Shared: true, Global: true}
-			subscribers = append(subscribers, must(c.Consume(engine.ConsumerOptions{Address: topic("orders"), Subscription: subscription})))
+			subscribers = append(subscribers, testkit.Must(c.Consume(engine.ConsumerOptions{Address: topic("orders"), Subscription: subscription})))
 		}
 		c.send(topic("orders"), letter{text: "poison"})
 		for _, subscriber := range subscribers {

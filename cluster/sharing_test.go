@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 )
 
@@ -52,7 +53,7 @@ func (m *machine) worker(each time.Duration) (count int, last time.Time) {
 		if len(held) == 0 {
 			wait = time.Second
 		}
-		held = append(held, must(c.take(consumer, 5-len(held), wait))...)
+		held = append(held, testkit.Must(c.take(consumer, 5-len(held), wait))...)
 		if len(held) == 0 {
 			return count, last
 		}
@@ -114,8 +115,8 @@ func TestNothingMovesWithoutDemandAndNoMoreThanAskedFor(t *testing.T) {
 		if time.Sleep(5 * time.Second); lent(a, b, c) != 0 {
 			w.Fatal("a message moved to a consumer with no credit")
 		}
-		must(reader.take(consumer, 1, time.Second))
-		if time.Sleep(5 * time.Second); lent(a, b, c) != 1 || must(b.engine().Queue("jobs")).InFlight != 1 {
+		testkit.Must(reader.take(consumer, 1, time.Second))
+		if time.Sleep(5 * time.Second); lent(a, b, c) != 1 || testkit.Must(b.engine().Queue("jobs")).InFlight != 1 {
 			w.Fatalf("one credit moved %d messages", lent(a, b, c))
 		}
 	})
@@ -125,7 +126,7 @@ func TestSelectorsPullFromOtherNodes(t *testing.T) {
 	scenario(t, func(w *world, a, b, c *machine) {
 		a.client().send(queue("jobs"), append(numbered("plain", 500), letter{text: "wanted", properties: map[string]any{"size": int32(7)}})...)
 		reader := b.client()
-		reader.expect(must(reader.Consume(engine.ConsumerOptions{Address: queue("jobs"), Selector: "size = 7"})), "wanted")
+		reader.expect(testkit.Must(reader.Consume(engine.ConsumerOptions{Address: queue("jobs"), Selector: "size = 7"})), "wanted")
 		if lent(a) != 1 {
 			w.Fatalf("%d messages moved for one match", lent(a))
 		}
@@ -140,7 +141,7 @@ func TestOldMessagesElsewhereAreNotStarvedByLocalOnes(t *testing.T) {
 		consumer := local.consume(queue("jobs"))
 		for n := range 40 {
 			local.send(queue("jobs"), letter{text: fmt.Sprint(n)})
-			got := must(local.take(consumer, 1, time.Second))
+			got := testkit.Must(local.take(consumer, 1, time.Second))
 			if w.ok(local.accept(got)); got[0].text == "old" {
 				return
 			}
@@ -202,7 +203,7 @@ func TestAGroupMovesOnlyOnceItsLoansAreSettled(t *testing.T) {
 		a.client().send(queue("jobs"), letter{text: "1", group: "g"})
 		first, second := b.client(), c.client()
 		consumer := first.consume(queue("jobs"))
-		tx := must(first.Begin())
+		tx := testkit.Must(first.Begin())
 		tx.Settle(first.expect(consumer, "1")[0].Ref, engine.Accept, engine.Fail)
 		consumer.Close(engine.Release)
 		second.send(queue("jobs"), letter{text: "2", group: "g"})
@@ -229,7 +230,7 @@ func TestTheHomeDecidesForAllNodes(t *testing.T) {
 		b.client().send(topic("news"), keyed("repeat", "_AMQ_DUPL_ID", "x"), letter{text: "next"})
 		c.awaitDepth("once", 3)
 		c.awaitDepth("latest", 1)
-		got := texts(must(reader.take(reader.consume(queue("once")), 9, 0)))
+		got := texts(testkit.Must(reader.take(reader.consume(queue("once")), 9, 0)))
 		if !slices.Equal(slices.DeleteFunc(got, func(text string) bool { return text == "first" }), []string{"before", "after"}) {
 			w.Fatalf("got %q", got)
 		}
@@ -264,7 +265,7 @@ func TestATransferNeverFailsALimitButHoldsSendersBack(t *testing.T) {
 		}
 		reader := c.client()
 		for consumer := reader.consume(queue("small")); confirmed > 0; confirmed-- {
-			got := must(reader.take(consumer, 1, 5*time.Second))
+			got := testkit.Must(reader.take(consumer, 1, 5*time.Second))
 			if w.ok(reader.accept(got)); len(got) != 1 {
 				w.Fatal("a confirmed message is missing")
 			}
@@ -277,8 +278,8 @@ func TestTopicsReachEveryNodeWithOneCopyEach(t *testing.T) {
 		reader := b.client()
 		one, two, wild := reader.consume(topic("news.eu")), reader.consume(topic("news.eu")), reader.consume(topic("news.*"))
 		shared := engine.ConsumerOptions{Address: topic("news.eu"), Subscription: engine.Subscription{Name: "s", Shared: true, Global: true}}
-		member, other := must(reader.Consume(shared)), c.client()
-		rival := must(other.Consume(shared))
+		member, other := testkit.Must(reader.Consume(shared)), c.client()
+		rival := testkit.Must(other.Consume(shared))
 		a.client().send(topic("news.eu"), numbered("", 2)...)
 		for _, consumer := range []*engine.Consumer{one, two, wild} {
 			reader.expect(consumer, "0", "1")
@@ -304,7 +305,7 @@ func TestSubscribeWaitsForEveryLease(t *testing.T) {
 		publisher.send(topic("news"), letter{text: "before"})
 		w.cut(near, far) // far keeps its shard, through the third node, but hears nothing of the catalog
 		reader := near.client()
-		consumer := must(reader.Consume(feed))
+		consumer := testkit.Must(reader.Consume(feed))
 		w.ok(publisher.post(topic("news"), letter{text: "during"}, nil))
 		if err := publisher.sync(); engine.CodeOf(err) != engine.Unavailable {
 			w.Fatalf("a node that cannot know of the subscription answered %v", err)
@@ -336,8 +337,8 @@ func TestDeletionIsByTombstone(t *testing.T) {
 
 func TestTemporaryQueuesAndClientIDsEndWithTheirNode(t *testing.T) {
 	scenario(t, func(w *world, a, b, c *machine) {
-		owner := must(a.dial("shop"))
-		reply := must(owner.CreateTemporary(engine.Queue))
+		owner := testkit.Must(a.dial("shop"))
+		reply := testkit.Must(owner.CreateTemporary(engine.Queue))
 		b.client().send(reply, letter{text: "answer"})
 		owner.expect(owner.consume(reply), "answer")
 		if _, err := b.dial("shop"); engine.CodeOf(err) != engine.ClientIDInUse {
@@ -346,7 +347,7 @@ func TestTemporaryQueuesAndClientIDsEndWithTheirNode(t *testing.T) {
 			w.Fatalf("a stranger's consumer got %v", err)
 		}
 		a.crash()
-		must(b.dial("shop"))
+		testkit.Must(b.dial("shop"))
 		if _, err := c.client().Target(reply); engine.CodeOf(err) != engine.NotFound {
 			w.Fatalf("sending to the dead temporary queue got %v", err)
 		}
@@ -360,7 +361,7 @@ func TestOneViewFromAnyNode(t *testing.T) {
 		c.awaitDepth("jobs", 3)
 		reader := c.client()
 		var seen []string
-		for _, d := range must(reader.take(must(reader.Consume(engine.ConsumerOptions{Address: queue("jobs"), Browse: true, Operator: true})), 9, 0)) {
+		for _, d := range testkit.Must(reader.take(testkit.Must(reader.Consume(engine.ConsumerOptions{Address: queue("jobs"), Browse: true, Operator: true})), 9, 0)) {
 			seen = append(seen, d.text+" on "+d.Node)
 		}
 		if slices.Sort(seen); !slices.Equal(seen, []string{"a on a", "b on b", "later on a"}) {
@@ -369,17 +370,17 @@ func TestOneViewFromAnyNode(t *testing.T) {
 		w.cut(a, c)
 		w.cut(c, a)
 		time.Sleep(2 * time.Second)
-		if q := must(c.engine().Queue("jobs")); q.Depth != 1 || !slices.Equal(q.Unreachable, []string{"a"}) {
+		if q := testkit.Must(c.engine().Queue("jobs")); q.Depth != 1 || !slices.Equal(q.Unreachable, []string{"a"}) {
 			w.Fatalf("without a, the queue is %+v", q.QueueInfo)
 		}
 		start := time.Now()
-		if got := must(reader.take(reader.consume(queue("jobs")), 9, 0)); len(got) != 1 || time.Since(start) > 3*time.Second {
+		if got := testkit.Must(reader.take(reader.consume(queue("jobs")), 9, 0)); len(got) != 1 || time.Since(start) > 3*time.Second {
 			w.Fatalf("a drain without a got %q after %v", texts(got), time.Since(start))
 		}
 		reader.Close()
 		w.heal()
 		w.settle()
-		if purged := must(c.engine().Purge(context.Background(), "jobs")); purged != 3 {
+		if purged := testkit.Must(c.engine().Purge(context.Background(), "jobs")); purged != 3 {
 			w.Fatalf("purged %d", purged)
 		}
 		a.awaitDepth("jobs", 0)
@@ -409,13 +410,13 @@ func TestALargeMessageIsReadFromItsNode(t *testing.T) {
 		a.client().send(queue("ordered"), letter{text: "home"})
 		sender, body := b.client(), strings.Repeat("0123456789", 100_000)
 		spool := sender.Spool(true)
-		must(spool.Write([]byte(body)))
+		testkit.Must(spool.Write([]byte(body)))
 		var m message.Message
 		w.ok(m.Parse((&message.Builder{Durable: true}).AppendHead(nil, message.BodyBytes, len(body)), spool))
-		sender.Send(must(sender.Target(queue("ordered"))), &m, nil)
+		sender.Send(testkit.Must(sender.Target(queue("ordered"))), &m, nil)
 		w.ok(sender.sync())
 		reader := c.client()
-		if got := must(reader.take(reader.consume(queue("ordered")), 2, 5*time.Second)); len(got) != 2 || got[1].text != body {
+		if got := testkit.Must(reader.take(reader.consume(queue("ordered")), 2, 5*time.Second)); len(got) != 2 || got[1].text != body {
 			w.Fatalf("got %d messages", len(got))
 		}
 	})
@@ -447,7 +448,7 @@ func TestIdleTrafficDoesNotGrowWithQueues(t *testing.T) {
 		for n := range 200 {
 			name := queue(fmt.Sprint("q", n))
 			machines[n%nodes].client().send(name, letter{text: "waits"})
-			must(machines[(n+1)%nodes].client().Consume(engine.ConsumerOptions{Address: name, Selector: fmt.Sprint("x IS NULL AND ", n%2, " = 0")})).Allow(int64(n%2), false)
+			testkit.Must(machines[(n+1)%nodes].client().Consume(engine.ConsumerOptions{Address: name, Selector: fmt.Sprint("x IS NULL AND ", n%2, " = 0")})).Allow(int64(n%2), false)
 		}
 		after := idleBytes()
 		t.Logf("%d idle nodes each send %d bytes a second with no queues, and %d with 200", nodes, before, after)

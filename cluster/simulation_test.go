@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 var (
@@ -55,7 +56,7 @@ func simulate(t *testing.T, seed uint64) {
 		return p
 	}
 	machines := s.form([]int{3, 3, 3, 5}[s.intN(4)])
-	must(machines[0].engine().DeclareSubscription(context.Background(), "news", engine.Subscription{Name: "all"}, ""))
+	testkit.Must(machines[0].engine().DeclareSubscription(context.Background(), "news", engine.Subscription{Name: "all"}, ""))
 	s.producing.Store(true)
 	s.consuming.Store(true)
 	defer s.consumers.Wait()
@@ -100,7 +101,7 @@ func simulate(t *testing.T, seed uint64) {
 	s.eventually(time.Minute, func() error {
 		for _, q := range s.anyEngine().Queues() {
 			if q.Depth > 0 || len(q.Unreachable) > 0 {
-				return fmt.Errorf("messages are stranded: %+v", must(s.anyEngine().Queue(q.Name)))
+				return fmt.Errorf("messages are stranded: %+v", testkit.Must(s.anyEngine().Queue(q.Name)))
 			}
 		}
 		return s.missing()

@@ -101,7 +101,7 @@ func copyWindows(from, to store.Shard) error {
 
 // reunion is the cluster that Absorb's engines believe they are in.
 type reunion struct {
-	records map[string]map[string][]byte
+	records Sections
 	home    uint64
 	shards  map[uint64]string
 	stop    chan struct{}

@@ -40,8 +40,7 @@ type Identity interface {
 // They run on the connection's goroutine with no queue locked, and must not
 // call that connection. A plain error counts as [Refused].
 type Hooks struct {
-	Connect    func(*ConnInfo) error
-	Disconnect func(*ConnInfo)
+	Connect func(*ConnInfo) error
 	// Denied reports a missing right, for the audit log.
 	Denied func(*ConnInfo, Permission, Address)
 	// Send may replace *m, but must not write to m.Data or keep it.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 )
 
@@ -30,7 +31,7 @@ func (h *holder) Check() error {
 }
 
 func (r *rig) connectAs(who Identity) *Conn {
-	return must(r.Connect(ConnOptions{ClientID: "ann", Identity: who}))
+	return testkit.Must(r.Connect(ConnOptions{ClientID: "ann", Identity: who}))
 }
 
 func (r *rig) sendText(c *Conn, to Address, text string) error {
@@ -46,15 +47,15 @@ func (r *rig) sendText(c *Conn, to Address, text string) error {
 func TestASendReachesASubscriptionOnlyThroughItsOwnTopic(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Options{})
-		name := must(r.DeclareSubscription(t.Context(), "pay.*", Subscription{Name: "ledger"}, ""))
+		name := testkit.Must(r.DeclareSubscription(t.Context(), "pay.*", Subscription{Name: "ledger"}, ""))
 		c := r.connectAs(&holder{allows: func(_ Permission, a Address) bool { return a.Name == "chat" || a.Name == "pay.eu" }})
 		for _, topic := range []string{"chat", tempTopicPrefix + "any"} {
 			if err := r.sendText(c, Address{Kind: Topic, Name: topic, Member: "ledger"}, "x"); CodeOf(err) != NotFound {
 				t.Errorf("a send through %s gave %v", topic, err)
 			}
 		}
-		if err := r.sendText(c, Address{Kind: Topic, Name: "pay.eu", Member: "ledger"}, "x"); err != nil || must(r.Queue(name)).Depth != 1 {
-			t.Errorf("its own topic gave %v, and a depth of %d", err, must(r.Queue(name)).Depth)
+		if err := r.sendText(c, Address{Kind: Topic, Name: "pay.eu", Member: "ledger"}, "x"); err != nil || testkit.Must(r.Queue(name)).Depth != 1 {
+			t.Errorf("its own topic gave %v, and a depth of %d", err, testkit.Must(r.Queue(name)).Depth)
 		}
 	})
 }
@@ -62,7 +63,7 @@ func TestASendReachesASubscriptionOnlyThroughItsOwnTopic(t *testing.T) {
 func TestAClientCannotSendToATopicsRelay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Options{})
-		must(r.ensureQueue(definition{Name: relayPrefix + "pay"}))
+		testkit.Must(r.ensureQueue(definition{Name: relayPrefix + "pay"}))
 		c := r.connectAs(&holder{allows: func(_ Permission, a Address) bool { return a.Kind == Queue }})
 		if _, err := c.Target(queueNamed(relayPrefix + "pay")); CodeOf(err) != Invalid {
 			t.Errorf("got %v", err)
@@ -73,12 +74,12 @@ func TestAClientCannotSendToATopicsRelay(t *testing.T) {
 func TestNoSubscriptionIsLeftBehindWithoutTheRightToConsume(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Options{})
-		must(r.DeclareSubscription(t.Context(), "pay", Subscription{Name: "ledger"}, ""))
+		testkit.Must(r.DeclareSubscription(t.Context(), "pay", Subscription{Name: "ledger"}, ""))
 		c := r.connectAs(&holder{allows: func(right Permission, _ Address) bool { return right == MayBrowse }})
-		must(c.Consume(ConsumerOptions{Address: Address{Kind: Topic, Name: "pay", Member: "ledger"}, Browse: true}))
+		testkit.Must(c.Consume(ConsumerOptions{Address: Address{Kind: Topic, Name: "pay", Member: "ledger"}, Browse: true}))
 		for _, o := range []ConsumerOptions{
 			{Address: Address{Kind: Topic, Name: "pay", Member: "mine"}, Browse: true},
-			{Address: must(c.CreateTemporary(Topic)), Subscription: Subscription{Name: "mine", Durable: true, Global: true}},
+			{Address: testkit.Must(c.CreateTemporary(Topic)), Subscription: Subscription{Name: "mine", Durable: true, Global: true}},
 		} {
 			_, err := c.Consume(o)
 			if _, exists := r.DeclaredSubscription("mine"); err == nil || exists {
@@ -95,7 +96,7 @@ func TestADurableWildcardSubscriptionOutlastsItsLogin(t *testing.T) {
 		o := ConsumerOptions{Address: topicNamed("news.*"), Subscription: Subscription{Name: "s", Durable: true}}
 		first := &holder{allows: public}
 		c := r.connectAs(first)
-		must(c.Consume(o))
+		testkit.Must(c.Consume(o))
 		c.Close()
 		first.lapsed.Store(true)
 		for _, topic := range []string{"news.secret", "news.public"} {
@@ -103,7 +104,7 @@ func TestADurableWildcardSubscriptionOutlastsItsLogin(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		got := r.receive(must(r.connectAs(&holder{allows: public}).Consume(o)), 5)
+		got := r.receive(testkit.Must(r.connectAs(&holder{allows: public}).Consume(o)), 5)
 		if len(got) != 1 || textOf(&got[0]) != "news.public" {
 			t.Errorf("the next login got %d messages", len(got))
 		}
@@ -113,7 +114,7 @@ func TestADurableWildcardSubscriptionOutlastsItsLogin(t *testing.T) {
 func TestARightThatIsRevokedDuringAnAttachIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, Options{})
-		must(r.Declare(t.Context(), queueNamed("q"), false))
+		testkit.Must(r.Declare(t.Context(), queueNamed("q"), false))
 		revoked := false
 		c := r.connectAs(&holder{allows: func(Permission, Address) bool {
 			if revoked {
@@ -123,7 +124,7 @@ func TestARightThatIsRevokedDuringAnAttachIsLost(t *testing.T) {
 			r.Reauthorize()
 			return true
 		}})
-		if _, _, err := must(c.Consume(ConsumerOptions{Address: queueNamed("q")})).Take(nil); CodeOf(err) != Unauthorized {
+		if _, _, err := testkit.Must(c.Consume(ConsumerOptions{Address: queueNamed("q")})).Take(nil); CodeOf(err) != Unauthorized {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -133,7 +134,7 @@ func TestAStrangerAtATemporaryQueueIsReported(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var denied []Address
 		r := newRig(t, Options{Hooks: Hooks{Denied: func(_ *ConnInfo, _ Permission, a Address) { denied = append(denied, a) }}})
-		a := must(r.connect().CreateTemporary(Queue))
+		a := testkit.Must(r.connect().CreateTemporary(Queue))
 		if _, err := r.connect().Consume(ConsumerOptions{Address: a}); CodeOf(err) != Unauthorized || !slices.Equal(denied, []Address{a}) {
 			t.Errorf("got %v, and reports of %v", err, denied)
 		}
@@ -157,7 +158,7 @@ func TestStartPausedIsDecidedWhenAQueueIsMade(t *testing.T) {
 		}
 		r.options.Settings = pausing("flowing")
 		r.restart(false)
-		if held, flowing := must(r.Queue("held")).Paused, must(r.Queue("flowing")).Paused; !held || flowing {
+		if held, flowing := testkit.Must(r.Queue("held")).Paused, testkit.Must(r.Queue("flowing")).Paused; !held || flowing {
 			t.Errorf("after a restart, held is paused: %t, and flowing: %t", held, flowing)
 		}
 	})

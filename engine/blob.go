@@ -62,9 +62,6 @@ func readClaim(key, size []byte) claim {
 	return claim{blob: blobID(keyPart(key, 0)), queue: keyPart(key, 1), number: keyPart(key, 2), chunks: in.Int(), bytes: in.Int()}
 }
 
-// release is a claim that was given up.
-type release = claim
-
 func (s *step) own(c claim) {
 	var key keyBuffer
 	s.write().Set(c.ownerKey(&key), c.size())
@@ -138,12 +135,12 @@ func (e *Engine) readSegment(blob blobID) (*segment, error) {
 type sweeper struct {
 	engine   *Engine
 	mu       sync.Mutex
-	released []release
+	released []claim
 	ticket   store.Ticket
 	working  bool
 }
 
-func (w *sweeper) add(released []release, ticket store.Ticket) {
+func (w *sweeper) add(released []claim, ticket store.Ticket) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.released, w.ticket = append(w.released, released...), max(w.ticket, ticket)

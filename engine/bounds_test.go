@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 )
 
@@ -53,7 +54,7 @@ func withBounds(t *testing.T, change func(*Policy), test func(*bounded)) {
 func (b *bounded) offer(to Address, texts ...string) {
 	for _, text := range texts {
 		durable := message.Builder{Durable: true}
-		b.conn.Send(must(b.conn.Target(to)), parsed(durable.AppendText(nil, []byte(text))), nil)
+		b.conn.Send(testkit.Must(b.conn.Target(to)), parsed(durable.AppendText(nil, []byte(text))), nil)
 	}
 	b.conn.Flush()
 }
@@ -77,7 +78,7 @@ func (b *bounded) wantTexts(from Address, want ...string) {
 	c := b.connect()
 	defer c.Close()
 	var got []string
-	for _, d := range b.receive(must(c.Consume(ConsumerOptions{Address: from})), 1000) {
+	for _, d := range b.receive(testkit.Must(c.Consume(ConsumerOptions{Address: from})), 1000) {
 		got = append(got, textOf(&d))
 		c.Settle(d.Ref, Accept)
 	}
@@ -171,8 +172,8 @@ func TestFullDiskStopsOnlySends(t *testing.T) {
 
 func TestStalledSubscriberIsNamedThenClosed(t *testing.T) {
 	withBounds(t, func(p *Policy) { p.SubscriberBacklogBytes = 10_000 }, func(b *bounded) {
-		stalled := must(must(b.Connect(ConnOptions{Remote: "sleepy:1"})).Consume(ConsumerOptions{Address: boundedTopic}))
-		healthy := must(b.conn.Consume(ConsumerOptions{Address: boundedTopic}))
+		stalled := testkit.Must(testkit.Must(b.Connect(ConnOptions{Remote: "sleepy:1"})).Consume(ConsumerOptions{Address: boundedTopic}))
+		healthy := testkit.Must(b.conn.Consume(ConsumerOptions{Address: boundedTopic}))
 		pass := func(count int) {
 			for range count {
 				b.put(boundedTopic, strings.Repeat("x", 1000))
@@ -194,14 +195,14 @@ func TestStalledSubscriberIsNamedThenClosed(t *testing.T) {
 func TestAckTimeoutTakesMessagesBack(t *testing.T) {
 	withBounds(t, func(p *Policy) { p.AckTimeout = 10 * time.Second }, func(b *bounded) {
 		b.put(boundedQueue, "held")
-		hung := must(b.conn.Consume(ConsumerOptions{Address: boundedQueue}))
+		hung := testkit.Must(b.conn.Consume(ConsumerOptions{Address: boundedQueue}))
 		held := b.receive(hung, 1)
 		time.Sleep(9 * time.Second)
 		b.wantTexts(boundedQueue)
 		time.Sleep(3 * time.Second)
 		b.conn.Settle(held[0].Ref, Accept)
 		b.wantRefusal(b.finish(b.conn), Evicted, "over 10s without acknowledging")
-		if again := b.receive(must(b.conn.Consume(ConsumerOptions{Address: boundedQueue})), 1); len(again) != 1 || again[0].Count != 1 {
+		if again := b.receive(testkit.Must(b.conn.Consume(ConsumerOptions{Address: boundedQueue})), 1); len(again) != 1 || again[0].Count != 1 {
 			b.Fatalf("got %+v, want the message marked as a repeat", again)
 		}
 	})
@@ -221,7 +222,7 @@ func TestFanOutStoresABodyOnce(t *testing.T) {
 		const subscriptions = 20
 		body := strings.Repeat("x", 100_000)
 		for n := range subscriptions {
-			must(b.DeclareSubscription(b.Context(), "t", Subscription{Name: fmt.Sprint(n)}, ""))
+			testkit.Must(b.DeclareSubscription(b.Context(), "t", Subscription{Name: fmt.Sprint(n)}, ""))
 		}
 		b.put(boundedTopic, body)
 		b.restart(true)
@@ -241,7 +242,7 @@ func TestOldMessageDoesNotPinItsNeighbours(t *testing.T) {
 	withBounds(t, func(*Policy) {}, func(b *bounded) {
 		body := strings.Repeat("x", 1000)
 		b.put(boundedQueue, slices.Repeat([]string{body}, 200)...)
-		for _, d := range b.receive(must(b.conn.Consume(ConsumerOptions{Address: boundedQueue})), 200)[1:] {
+		for _, d := range b.receive(testkit.Must(b.conn.Consume(ConsumerOptions{Address: boundedQueue})), 200)[1:] {
 			b.conn.Settle(d.Ref, Accept)
 		}
 		b.settled(b.conn)
@@ -256,12 +257,12 @@ func TestOldMessageDoesNotPinItsNeighbours(t *testing.T) {
 func TestMessageRejectedDuringAStopComesBackMarked(t *testing.T) {
 	withBounds(t, func(*Policy) {}, func(b *bounded) {
 		b.put(boundedQueue, "seen")
-		held := b.receive(must(b.conn.Consume(ConsumerOptions{Address: boundedQueue})), 1)
+		held := b.receive(testkit.Must(b.conn.Consume(ConsumerOptions{Address: boundedQueue})), 1)
 		b.closing.Store(true) // too late for the move
 		b.conn.Settle(held[0].Ref, Reject)
 		b.conn.Flush()
 		b.restart(false)
-		if again := b.receive(must(b.connect().Consume(ConsumerOptions{Address: boundedQueue})), 1); len(again) != 1 || again[0].Count != 1 {
+		if again := b.receive(testkit.Must(b.connect().Consume(ConsumerOptions{Address: boundedQueue})), 1); len(again) != 1 || again[0].Count != 1 {
 			b.Fatalf("got %+v, want the message marked as a repeat", again)
 		}
 	})

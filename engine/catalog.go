@@ -118,7 +118,7 @@ func (e *Engine) WatchRecords(changed func(section string)) {
 type localCatalog struct {
 	engine   *Engine
 	mu       sync.Mutex
-	sections map[string]map[string][]byte
+	sections Sections
 }
 
 // RecordKey is where a single node's shard keeps a catalog record.
@@ -132,15 +132,26 @@ func SplitRecordKey(key []byte) (section, name string) {
 	return section, name
 }
 
-// ReadRecords returns the catalog that a single node has kept in its shard, by section and name.
-func ReadRecords(shard store.Reader) (map[string]map[string][]byte, error) {
-	sections := map[string]map[string][]byte{}
+// Sections are a catalog's records, by section and name.
+type Sections map[string]map[string][]byte
+
+// Set takes over value. A nil one deletes the record.
+func (s Sections) Set(section, name string, value []byte) {
+	if value == nil {
+		delete(s[section], name)
+		return
+	} else if s[section] == nil {
+		s[section] = map[string][]byte{}
+	}
+	s[section][name] = value
+}
+
+// ReadRecords returns the catalog that a single node has kept in its shard.
+func ReadRecords(shard store.Reader) (Sections, error) {
+	sections := Sections{}
 	return sections, scanKind(shard, keyRecord, func(key, value []byte) error {
 		section, name := SplitRecordKey(key)
-		if sections[section] == nil {
-			sections[section] = map[string][]byte{}
-		}
-		sections[section][name] = append([]byte{}, value...)
+		sections.Set(section, name, append([]byte{}, value...))
 		return nil
 	})
 }
@@ -174,14 +185,9 @@ func (l *localCatalog) put(section, name string, change func([]byte) ([]byte, er
 	}
 	b := store.NewBatch()
 	b.Lazy = true
-	if value == nil {
-		delete(l.sections[section], name)
+	if l.sections.Set(section, name, bytes.Clone(value)); value == nil {
 		b.Delete(RecordKey(section, name), 0)
 	} else {
-		if l.sections[section] == nil {
-			l.sections[section] = map[string][]byte{}
-		}
-		l.sections[section][name] = bytes.Clone(value)
 		b.Set(RecordKey(section, name), value)
 	}
 	return l.engine.shard.Commit(b), nil

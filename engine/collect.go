@@ -41,7 +41,7 @@ const (
 // callCollector tells a queue's home that this slice has messages for it.
 func (q *queue) callCollector() {
 	if !q.forwarding() || q.states[slotReady] == 0 || q.called.current() || q.def.Volatile && q.def.Binding != nil ||
-		slices.ContainsFunc(q.consumers, (*Consumer).collector) {
+		slices.ContainsFunc(q.consumers, func(c *Consumer) bool { return c.collects }) {
 		return
 	}
 	if q.called = q.engine.peerFor(q.home.Load()).session.Load(); q.called != nil {

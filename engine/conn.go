@@ -239,7 +239,4 @@ func (c *Conn) close() {
 	if c.clientClaim != nil {
 		e.tasks.spawn(func() { e.releaseClientID(c.info.ClientID, c.clientClaim) })
 	}
-	if c.hooks.Disconnect != nil {
-		c.hooks.Disconnect(&c.info)
-	}
 }

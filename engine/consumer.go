@@ -88,8 +88,6 @@ func (c *Consumer) Owner() any { return c.owner }
 // Address returns the destination with its kind resolved.
 func (c *Consumer) Address() Address { return c.address }
 
-func (c *Consumer) collector() bool { return c.collects }
-
 // keepsGroups is true of a client's consumer, which the queue's rules are for.
 func (c *Consumer) keepsGroups() bool { return !c.browser && !c.operator && !c.collects }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/engine/selector"
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 var news = topicNamed("news")
@@ -12,9 +13,9 @@ var news = topicNamed("news")
 func TestNoLocalLeavesOutItsOwnPublisher(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		durable := ConsumerOptions{Address: news, NoLocal: true, Subscription: Subscription{Name: "mine", Durable: true}}
-		c, stranger := r.connect(), must(r.Connect(ConnOptions{ClientID: "stranger"}))
-		private := must(c.Consume(ConsumerOptions{Address: news, NoLocal: true}))
-		must(c.Consume(durable))
+		c, stranger := r.connect(), testkit.Must(r.Connect(ConnOptions{ClientID: "stranger"}))
+		private := testkit.Must(c.Consume(ConsumerOptions{Address: news, NoLocal: true}))
+		testkit.Must(c.Consume(durable))
 		r.post(c, news, letter("own"))
 		r.post(stranger, news, letter("foreign"))
 		r.expect(private, "foreign")
@@ -22,7 +23,7 @@ func TestNoLocalLeavesOutItsOwnPublisher(t *testing.T) {
 		r.restart(true) // a durable one knows its client id on any later connection
 		c = r.connect()
 		r.post(c, news, letter("own"))
-		r.expect(must(c.Consume(durable)), "foreign")
+		r.expect(testkit.Must(c.Consume(durable)), "foreign")
 	})
 }
 
@@ -30,13 +31,13 @@ func TestTemporaryDestinationBelongsToItsConnection(t *testing.T) {
 	for _, kind := range []Kind{Queue, Topic} {
 		scenario(t, Options{}, func(r *rig) {
 			owner, stranger := r.connect(), r.connect()
-			temporary := must(owner.CreateTemporary(kind))
+			temporary := testkit.Must(owner.CreateTemporary(kind))
 			consumer, eavesdropper := consume(owner, temporary), consume(stranger, topicNamed("#"))
 			r.expectCode(errorOf(stranger.Consume(ConsumerOptions{Address: temporary})), Unauthorized)
 			r.expectCode(stranger.DeleteTemporary(temporary), NotFound)
 
 			r.pass(time.Hour)
-			target := must(stranger.Target(temporary))
+			target := testkit.Must(stranger.Target(temporary))
 			r.post(stranger, temporary, letters("1 2")...)
 			r.compareTexts(r.receive(consumer, 1), "1")
 			r.expect(eavesdropper, "")
@@ -52,7 +53,7 @@ func TestTemporaryDestinationBelongsToItsConnection(t *testing.T) {
 func TestTemporaryTopicTakesNoDurableSubscription(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		c := r.connect()
-		options := ConsumerOptions{Address: must(c.CreateTemporary(Topic)), Subscription: Subscription{Name: "s", Durable: true}}
+		options := ConsumerOptions{Address: testkit.Must(c.CreateTemporary(Topic)), Subscription: Subscription{Name: "s", Durable: true}}
 		r.expectCode(errorOf(c.Consume(options)), Invalid)
 	})
 }
@@ -60,11 +61,11 @@ func TestTemporaryTopicTakesNoDurableSubscription(t *testing.T) {
 func TestOnlyAnEmptyUnusedAutoCreatedQueueGoes(t *testing.T) {
 	scenario(t, withPolicy(func(p *Policy) { p.AutoDeleteAfter = time.Minute }), func(r *rig) {
 		c := r.connect()
-		target := must(c.Target(queueNamed("idle")))
+		target := testkit.Must(c.Target(queueNamed("idle")))
 		r.post(c, queueNamed("full"), letter("m"))
 		r.post(c, queueNamed("scheduled"), letter("m", after(time.Hour)))
 		consume(c, queueNamed("consumed"))
-		must(r.Declare(r.Context(), queueNamed("declared"), false))
+		testkit.Must(r.Declare(r.Context(), queueNamed("declared"), false))
 
 		r.pass(59 * time.Second)
 		if !r.exists(queueNamed("idle")) {
@@ -88,12 +89,12 @@ func TestDivertsCopyAndRedirectAtomically(t *testing.T) {
 	options := withPolicy(func(p *Policy) { p.MaxDepth = 3 })
 	options.Settings.Diverts = []Divert{
 		{From: queueNamed("orders.*"), To: []Address{audit}},
-		{From: queueNamed("orders.eu"), To: []Address{urgent}, Selector: must(selector.Compile("rush", false)), Redirect: true},
+		{From: queueNamed("orders.eu"), To: []Address{urgent}, Selector: testkit.Must(selector.Compile("rush", false)), Redirect: true},
 	}
 	scenario(t, options, func(r *rig) {
 		c, orders := r.connect(), queueNamed("orders.eu")
 		r.post(c, orders, letter("1"), letter("2", property("rush", true)), letter("3"))
-		c.Send(must(c.Target(orders)), letter("4"), nil)
+		c.Send(testkit.Must(c.Target(orders)), letter("4"), nil)
 		r.expectCode(r.finish(c), LimitExceeded) // the copy does not fit, so neither goes in
 		r.restart(true)
 
@@ -123,7 +124,7 @@ func TestMemberIsReachedOnlyThroughItsOwnTopic(t *testing.T) {
 		for _, browse := range []bool{false, true} {
 			r.expectCode(errorOf(c.Consume(ConsumerOptions{Address: member("sport", "audit"), Browse: browse})), InUse)
 		}
-		r.expect(must(c.Consume(ConsumerOptions{Address: Address{Name: "news", Member: "audit"}, Browse: true})), "published direct")
+		r.expect(testkit.Must(c.Consume(ConsumerOptions{Address: Address{Name: "news", Member: "audit"}, Browse: true})), "published direct")
 		r.expect(consume(c, member("news", "audit")), "published direct")
 	})
 }
@@ -131,12 +132,12 @@ func TestMemberIsReachedOnlyThroughItsOwnTopic(t *testing.T) {
 func TestSharedSubscriptionEndsWithItsLastConsumer(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		c, shared := r.connect(), ConsumerOptions{Address: news, Subscription: Subscription{Name: "s", Shared: true}}
-		first, second := must(c.Consume(shared)), must(c.Consume(shared))
+		first, second := testkit.Must(c.Consume(shared)), testkit.Must(c.Consume(shared))
 		r.post(c, news, letters("1 2")...)
 		first.Close(Release)
 		r.compareTexts(r.receive(second, 1), "1")
 		second.Close(Release)
-		r.expect(must(c.Consume(shared)), "")
+		r.expect(testkit.Must(c.Consume(shared)), "")
 	})
 }
 

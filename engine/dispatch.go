@@ -106,8 +106,8 @@ func (q *queue) serves(c, sole *Consumer, policy *Policy) bool {
 		return false
 	case c.browser || c.operator:
 		return true
-	case q.forwarding() || c.collector():
-		return c.collector()
+	case q.forwarding() || c.collects:
+		return c.collects
 	}
 	return !q.paused && (sole == nil || sole == c) && (!policy.Ordered || q.retrying == 0)
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/codec"
 )
 
@@ -27,7 +28,7 @@ func TestConsumersShareFairly(t *testing.T) {
 func TestLowerPriorityConsumerGetsOnlyTheOverflow(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		c := r.connect()
-		low, high := consume(c, work), must(c.Consume(ConsumerOptions{Address: work, Priority: 5}))
+		low, high := consume(c, work), testkit.Must(c.Consume(ConsumerOptions{Address: work, Priority: 5}))
 		low.Allow(100, false)
 		high.Allow(3, false)
 		r.post(c, work, letters("1 2 3 4 5")...)
@@ -48,7 +49,7 @@ func TestExclusiveQueueFailsOverInOrder(t *testing.T) {
 		r.post(c, work, letters("1 2 3")...)
 		r.compareTexts(r.receive(active, 2), "1 2")
 
-		standby := must(c.Consume(ConsumerOptions{Address: work, Priority: 9}))
+		standby := testkit.Must(c.Consume(ConsumerOptions{Address: work, Priority: 9}))
 		r.expect(standby, "")
 		active.Close(Fail)
 		if got := r.expect(standby, "1 2 3"); got[1].Count != 1 || got[2].Count != 0 {
@@ -60,7 +61,7 @@ func TestExclusiveQueueFailsOverInOrder(t *testing.T) {
 func TestExclusiveConsumerTakesAllWhileAttached(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		c := r.connect()
-		plain, sole := consume(c, work), must(c.Consume(ConsumerOptions{Address: work, Exclusive: true}))
+		plain, sole := consume(c, work), testkit.Must(c.Consume(ConsumerOptions{Address: work, Exclusive: true}))
 		plain.Allow(100, false)
 		r.post(c, work, letters("1 2")...)
 		r.expectPushed(plain, "")
@@ -75,7 +76,7 @@ func TestSpellingsOfOneQueueKeepOneOrder(t *testing.T) {
 		c := r.connect()
 		spellings := []string{"work", "/queue/work", "work", "any::work", "/queue/work"}
 		for n, m := range letters("1 2 3 4 5") {
-			c.Send(must(c.Target(must(ParseAddress(spellings[n], AnyKind)))), m, nil)
+			c.Send(testkit.Must(c.Target(testkit.Must(ParseAddress(spellings[n], AnyKind)))), m, nil)
 		}
 		r.succeed(c)
 		r.expect(consume(c, work), "1 2 3 4 5")
@@ -135,12 +136,12 @@ func TestOrderedQueueWaitsForItsHead(t *testing.T) {
 func TestAbandonedTransactionTimesOut(t *testing.T) {
 	scenario(t, Options{Settings: Settings{Limits: Limits{TransactionTimeout: time.Minute}}}, func(r *rig) {
 		c, out := r.connect(), queueNamed("out")
-		consumer, tx, empty := consume(c, work), must(c.Begin()), must(c.Begin())
+		consumer, tx, empty := consume(c, work), testkit.Must(c.Begin()), testkit.Must(c.Begin())
 		r.post(c, work, letter("in"))
 		tx.Settle(r.expect(consumer, "in")[0].Ref, Accept, Fail)
 		r.succeed(c)
 		r.pass(50 * time.Second)
-		c.Send(must(c.Target(out)), letter("early"), tx)
+		c.Send(testkit.Must(c.Target(out)), letter("early"), tx)
 		r.succeed(c)
 		r.pass(50 * time.Second)
 		r.expect(consumer, "") // the send started the wait again
@@ -149,11 +150,11 @@ func TestAbandonedTransactionTimesOut(t *testing.T) {
 		if got := r.expect(consumer, "in"); got[0].Count != 1 {
 			r.Errorf("the count is %d, want 1", got[0].Count)
 		}
-		c.Send(must(c.Target(out)), letter("late"), tx)
+		c.Send(testkit.Must(c.Target(out)), letter("late"), tx)
 		tx.Commit()
 		r.expectCode(r.finish(c), TransactionTimeout)
 
-		c.Send(must(c.Target(out)), letter("fresh"), empty)
+		c.Send(testkit.Must(c.Target(out)), letter("fresh"), empty)
 		empty.Commit()
 		r.succeed(c)
 		r.expect(consume(c, out), "fresh")
@@ -164,7 +165,7 @@ func TestAbandonedTransactionTimesOut(t *testing.T) {
 func TestTimeOutFreesMessagesThatARollbackWouldLeaveHeld(t *testing.T) {
 	scenario(t, Options{Settings: Settings{Limits: Limits{TransactionTimeout: time.Minute}}}, func(r *rig) {
 		c := r.connect()
-		hung, tx := consume(c, work), must(c.Begin())
+		hung, tx := consume(c, work), testkit.Must(c.Begin())
 		r.post(c, work, letters("1 2")...)
 		tx.Settle(r.expect(hung, "1 2")[0].Ref, Accept, Keep)
 		r.succeed(c)
@@ -179,7 +180,7 @@ func TestSelectorSeesAnAnnotationAddedOnTheWayBack(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		c, secondStage := r.connect(), ConsumerOptions{Address: work, Selector: `"m.x-opt-stage" = 'second'`}
 		r.post(c, work, letter("m"))
-		early := must(c.Consume(secondStage))
+		early := testkit.Must(c.Consume(secondStage))
 		r.expect(early, "")
 		early.Close(Release)
 
@@ -188,6 +189,6 @@ func TestSelectorSeesAnAnnotationAddedOnTheWayBack(t *testing.T) {
 			r.Fatal(err)
 		}
 		r.settleAll(Release, held...)
-		r.expect(must(c.Consume(secondStage)), "m")
+		r.expect(testkit.Must(c.Consume(secondStage)), "m")
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func TestGroupStaysWithItsConsumerUntilItEnds(t *testing.T) {
@@ -26,7 +28,7 @@ func TestGroupStaysWithItsConsumerUntilItEnds(t *testing.T) {
 func TestGroupPassesOnInOrderWhenItsConsumerLeaves(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		c := r.connect()
-		owner, other, tx := consume(c, work), consume(c, work), must(c.Begin())
+		owner, other, tx := consume(c, work), consume(c, work), testkit.Must(c.Begin())
 		r.post(c, work, letters("1 2 3", inGroup("a"))...)
 		tx.Settle(r.receive(owner, 2)[0].Ref, Accept, Fail)
 		owner.Close(Fail)
@@ -58,7 +60,7 @@ func TestExclusiveConsumerInheritsGroups(t *testing.T) {
 		held := r.expect(former, "a1 b1")
 		r.settleAll(Accept, held[0])
 
-		sole := must(c.Consume(ConsumerOptions{Address: work, Exclusive: true}))
+		sole := testkit.Must(c.Consume(ConsumerOptions{Address: work, Exclusive: true}))
 		r.post(c, work, letter("b2", inGroup("b")), letter("a2", inGroup("a")))
 		r.expect(sole, "a2")
 		r.settleAll(Accept, held[1])
@@ -89,7 +91,7 @@ func TestGroupBehindADeepBacklogIsReached(t *testing.T) {
 		c, padding := r.connect(), property("padding", strings.Repeat("x", 500))
 		owner, other := consume(c, work), consume(c, work)
 		for n := range count {
-			c.Send(must(c.Target(work)), letter(fmt.Sprint(n), inGroup("busy"), padding), nil)
+			c.Send(testkit.Must(c.Target(work)), letter(fmt.Sprint(n), inGroup("busy"), padding), nil)
 		}
 		r.post(c, work, letter("quiet", inGroup("quiet")))
 		head := r.compareTexts(r.receive(owner, 1), "0")

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 	"github.com/wagglemq/waggle/store/storetest"
 )
@@ -39,7 +40,7 @@ func newRig(t *testing.T, options Options) *rig {
 func (r *rig) start() {
 	go r.disk.KeepSyncing(func() time.Duration { return time.Duration(r.syncTime.Load()) })
 	r.options.Shard = countedShard{r.disk.Space(7), &r.reads}
-	r.Engine = must(Open(r.options))
+	r.Engine = testkit.Must(Open(r.options))
 }
 
 // restart stops the engine, by a power cut if crash is set, and starts it again.
@@ -55,14 +56,7 @@ func (r *rig) restart(crash bool) {
 	r.start()
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func (r *rig) connect() *Conn { return must(r.Connect(ConnOptions{ClientID: "client"})) }
+func (r *rig) connect() *Conn { return testkit.Must(r.Connect(ConnOptions{ClientID: "client"})) }
 
 func queueNamed(name string) Address { return Address{Kind: Queue, Name: name} }
 func topicNamed(name string) Address { return Address{Kind: Topic, Name: name} }
@@ -78,7 +72,7 @@ func parsed(data []byte) *message.Message {
 func textOf(d *Delivery) string {
 	var m message.Message
 	m.Locate(d.Data, d.Tail)
-	body := must(m.Body())
+	body := testkit.Must(m.Body())
 	text, _ := body.Bytes()
 	return string(text)
 }

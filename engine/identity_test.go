@@ -3,6 +3,8 @@ package engine
 import (
 	"testing"
 	"time"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func TestLastValueReplacesOnlyWhatNobodyHolds(t *testing.T) {
@@ -38,7 +40,7 @@ func TestDuplicateWindowSlidesAndSurvivesACrash(t *testing.T) {
 	scenario(t, withPolicy(func(p *Policy) { p.DuplicateWindow = 2 }), func(r *rig) {
 		send := func(c *Conn, ids ...string) {
 			for _, id := range ids {
-				c.Send(must(c.Target(work)), letter(id, identified(id)), nil)
+				c.Send(testkit.Must(c.Target(work)), letter(id, identified(id)), nil)
 			}
 			r.succeed(c)
 		}
@@ -61,8 +63,8 @@ func TestDuplicateWindowSlidesAndSurvivesACrash(t *testing.T) {
 func TestRolledBackSendIsNoDuplicate(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		c := r.connect()
-		tx := must(c.Begin())
-		c.Send(must(c.Target(work)), letter("first", identified("a")), tx)
+		tx := testkit.Must(c.Begin())
+		c.Send(testkit.Must(c.Target(work)), letter("first", identified("a")), tx)
 		tx.Rollback()
 		r.post(c, work, letter("second", identified("a")), letter("third", identified("a")))
 		r.expect(consume(c, work), "second")
@@ -74,7 +76,7 @@ func TestDuplicateIDsEndWithATemporaryDestination(t *testing.T) {
 		scenario(t, Options{}, func(r *rig) {
 			for _, end := range []func(*Conn){(*Conn).Close, func(*Conn) { r.restart(true) }} {
 				c := r.connect()
-				temporary := must(c.CreateTemporary(kind))
+				temporary := testkit.Must(c.CreateTemporary(kind))
 				consumer := consume(c, temporary)
 				r.post(c, temporary, letters("1 2", identified("a"))...)
 				r.expect(consumer, "1")

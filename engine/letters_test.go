@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 )
 
@@ -61,7 +62,7 @@ func letters(words string, traits ...trait) (all []*message.Message) {
 // post sends messages as one read would, and waits for their confirmation.
 func (r *rig) post(c *Conn, to Address, messages ...*message.Message) {
 	r.Helper()
-	target := must(c.Target(to))
+	target := testkit.Must(c.Target(to))
 	for _, m := range messages {
 		c.Send(target, m, nil)
 	}
@@ -75,7 +76,9 @@ func (r *rig) succeed(c *Conn) {
 	}
 }
 
-func consume(c *Conn, from Address) *Consumer { return must(c.Consume(ConsumerOptions{Address: from})) }
+func consume(c *Conn, from Address) *Consumer {
+	return testkit.Must(c.Consume(ConsumerOptions{Address: from}))
+}
 
 func (r *rig) compareTexts(got []Delivery, want string) []Delivery {
 	r.Helper()

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 	"github.com/wagglemq/waggle/store"
 )
@@ -89,10 +90,10 @@ func runModel(t *testing.T, seed uint64) {
 	}}})
 	m.queues = []*modelQueue{{name: "plain"}, {name: "slow", backsOff: true}, {name: "durable:all"}, {name: "durable:red", colour: "red"}}
 	for _, name := range []string{"plain", "slow", "DLQ", "ExpiryQueue"} {
-		must(m.Declare(context.Background(), queueNamed(name), false))
+		testkit.Must(m.Declare(context.Background(), queueNamed(name), false))
 	}
-	must(m.DeclareSubscription(context.Background(), "news.#", Subscription{Name: "all"}, ""))
-	must(m.DeclareSubscription(context.Background(), "news.a", Subscription{Name: "red"}, "colour = 'red'"))
+	testkit.Must(m.DeclareSubscription(context.Background(), "news.#", Subscription{Name: "all"}, ""))
+	testkit.Must(m.DeclareSubscription(context.Background(), "news.a", Subscription{Name: "red"}, "colour = 'red'"))
 	m.conn = m.connect()
 	actions := []func(){
 		m.send, m.send, m.send, m.send, m.attach, m.take, m.take, m.take, m.take, m.settle, m.settle, m.settle,
@@ -138,7 +139,7 @@ func (m *model) send() {
 			msg.notBefore = later
 			b.AddAnnotation("x-opt-delivery-time", later.UnixMilli())
 		}
-		m.conn.Send(must(m.conn.Target(to)), parsed(b.AppendText(nil, []byte(msg.text))), tx)
+		m.conn.Send(testkit.Must(m.conn.Target(to)), parsed(b.AppendText(nil, []byte(msg.text))), tx)
 		if tx != nil {
 			m.txSends = append(m.txSends, modelSend{queues, msg})
 		} else {
@@ -174,7 +175,7 @@ func (m *model) options(q *modelQueue, colour string) ConsumerOptions {
 func (m *model) attach() {
 	if len(m.consumers) < 6 {
 		c := &modelConsumer{queue: pick(m, m.queues...), colour: pick(m, "", "", "red", "blue")}
-		c.Consumer = must(m.conn.Consume(m.options(c.queue, c.colour)))
+		c.Consumer = testkit.Must(m.conn.Consume(m.options(c.queue, c.colour)))
 		m.consumers = append(m.consumers, c)
 	}
 }
@@ -223,7 +224,7 @@ func (m *model) browse() {
 	q, colour := pick(m, m.queues...), pick(m, "", "blue")
 	o := m.options(q, colour)
 	o.Browse = true
-	browser := must(m.conn.Consume(o))
+	browser := testkit.Must(m.conn.Consume(o))
 	m.compare("a browser of "+q.name, m.receive(browser, 1e6), q.available(colour, true))
 	browser.Close(Release)
 }
@@ -274,7 +275,7 @@ func (m *model) settle() {
 
 func (m *model) transact() {
 	if m.tx == nil {
-		m.tx = must(m.conn.Begin())
+		m.tx = testkit.Must(m.conn.Begin())
 		return
 	}
 	outcome := pick(m, Accept, Accept, Fail)
@@ -379,7 +380,7 @@ func (m *model) compareDepths() {
 // compareEnds checks the dead and expired letters, then that deleting everything leaves nothing behind.
 func (m *model) compareEnds() {
 	for _, place := range []string{"DLQ", "ExpiryQueue"} {
-		got := m.receive(must(m.conn.Consume(ConsumerOptions{Address: queueNamed(place)})), 1e6)
+		got := m.receive(testkit.Must(m.conn.Consume(ConsumerOptions{Address: queueNamed(place)})), 1e6)
 		var gotTexts, wantTexts []string
 		for n := range got {
 			gotTexts = append(gotTexts, textOf(&got[n]))

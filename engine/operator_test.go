@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 )
 
@@ -14,7 +15,7 @@ func TestAJobWaitsForWhatWasCountedAndNoLonger(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t, Options{})
 				producer := r.connect()
-				target := must(producer.Target(queueNamed("jobs")))
+				target := testkit.Must(producer.Target(queueNamed("jobs")))
 				send := func(text string) {
 					producer.Send(target, parsed((&message.Builder{Durable: true}).AppendText(nil, []byte(text))), nil)
 					producer.Flush()
@@ -25,7 +26,7 @@ func TestAJobWaitsForWhatWasCountedAndNoLonger(t *testing.T) {
 				}
 				r.syncTime.Store(int64(time.Second))
 				send("counted")
-				job := must(r.connect().Consume(ConsumerOptions{Address: queueNamed("jobs"), Operator: true, Browse: browse}))
+				job := testkit.Must(r.connect().Consume(ConsumerOptions{Address: queueNamed("jobs"), Operator: true, Browse: browse}))
 				job.Allow(10, true)
 				send("later")
 				if got, drained, _ := job.Take(nil); drained || len(got) > 0 {

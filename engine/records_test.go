@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/internal/wire"
 )
 
@@ -12,7 +13,7 @@ func FuzzRunRecord(f *testing.F) {
 	full := &run{first: 1 << 40, slots: make([]slot, maxSegmentMessages), blob: 4, lane: 9, shared: true, extra: &runExtra{owner: 1, tail: 6, tailBytes: 1 << 20}}
 	full.slots[70].state, full.slots[255].tries = slotGone, 3
 	for _, r := range []*run{plain, full} {
-		must(decodeRun(r.encode(nil, 1), 1))
+		testkit.Must(decodeRun(r.encode(nil, 1), 1))
 		f.Add(r.encode(nil, 1))
 	}
 	f.Fuzz(func(t *testing.T, record []byte) {
@@ -23,7 +24,7 @@ func FuzzRunRecord(f *testing.F) {
 			t.Fatalf("decoded the impossible run %+v", r)
 		}
 		written := r.encode(nil, 1)
-		if again := must(decodeRun(written, 1)).encode(nil, 1); !bytes.Equal(written, again) {
+		if again := testkit.Must(decodeRun(written, 1)).encode(nil, 1); !bytes.Equal(written, again) {
 			t.Errorf("%x was read and written as %x", written, again)
 		}
 	})
@@ -34,13 +35,13 @@ func FuzzSegmentRecord(f *testing.F) {
 	seed.add(&envelope{arrived: 1}, []byte("plain"))
 	seed.add(nil, nil)
 	seed.add(&envelope{arrived: 1, expires: 2, deliverAt: 3, group: 4}, []byte("with everything"))
-	f.Add(must(decodeSegment(seed.data)).data)
+	f.Add(testkit.Must(decodeSegment(seed.data)).data)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		g, err := decodeSegment(data)
 		if err != nil {
 			return
 		}
-		copied := must(decodeSegment(g.rewrite(0, func(_ int, encoded []byte) []byte { return encoded }).data))
+		copied := testkit.Must(decodeSegment(g.rewrite(0, func(_ int, encoded []byte) []byte { return encoded }).data))
 		if copied.count() != g.count() || copied.address != g.address {
 			t.Fatalf("%x was copied as %x", data, copied.data)
 		}

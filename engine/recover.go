@@ -46,8 +46,11 @@ func (e *Engine) recover() error {
 	for _, q := range deleted {
 		e.with(q, func(s *step) { q.destroy(s, nil) })
 	}
+	listed := e.catalog.Records(sectionQueues)
 	for _, q := range e.allQueues() {
-		e.RecordChanged(sectionQueues, q.def.Name)
+		if listed[q.def.Name] == nil { // the others follow below
+			e.RecordChanged(sectionQueues, q.def.Name)
+		}
 	}
 	e.CatalogReplaced()
 	e.Resume()

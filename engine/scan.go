@@ -47,7 +47,7 @@ func (q *queue) joinScan(c *Consumer) {
 	if c.selector != nil {
 		key.selector = c.selector.String()
 	}
-	particular := c.browser || c.operator || c.collector() || q.grouped || c.guard != nil || len(c.refused) > 0
+	particular := c.browser || c.operator || c.collects || q.grouped || c.guard != nil || len(c.refused) > 0
 	if particular {
 		key.private = c.id
 	}
@@ -246,7 +246,7 @@ func (d *dispatcher) suits(c *Consumer, r *run, i int) bool {
 		return false
 	case c == nil:
 		return true
-	case r.early && v.deliverAt > d.s.now && !c.operator && !c.collector():
+	case r.early && v.deliverAt > d.s.now && !c.operator && !c.collects:
 		if ready {
 			q.backOff(r, i, v.deliverAt)
 		}

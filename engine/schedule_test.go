@@ -3,6 +3,8 @@ package engine
 import (
 	"testing"
 	"time"
+
+	"github.com/wagglemq/waggle/internal/testkit"
 )
 
 func TestScheduledMessagesComeOnTimeAfterACrash(t *testing.T) {
@@ -25,10 +27,10 @@ func TestExpiryOfAScheduledMessageBringsNoOtherForward(t *testing.T) {
 			c := r.connect()
 			var tx *Tx
 			if transacted {
-				tx = must(c.Begin())
+				tx = testkit.Must(c.Begin())
 			}
-			c.Send(must(c.Target(work)), letter("patient", after(time.Hour)), tx)
-			c.Send(must(c.Target(work)), letter("mayfly", after(time.Hour), living(time.Second)), tx)
+			c.Send(testkit.Must(c.Target(work)), letter("patient", after(time.Hour)), tx)
+			c.Send(testkit.Must(c.Target(work)), letter("mayfly", after(time.Hour), living(time.Second)), tx)
 			if transacted {
 				tx.Commit()
 			}
@@ -45,7 +47,7 @@ func TestExpiryOfAScheduledMessageBringsNoOtherForward(t *testing.T) {
 }
 
 func operate(c *Conn, selector string, browse bool) *Consumer {
-	return must(c.Consume(ConsumerOptions{Address: work, Operator: true, Browse: browse, Selector: selector}))
+	return testkit.Must(c.Consume(ConsumerOptions{Address: work, Operator: true, Browse: browse, Selector: selector}))
 }
 
 func TestOperatorReachesScheduledMessagesAndLeavesTheRestOnTime(t *testing.T) {
@@ -53,7 +55,7 @@ func TestOperatorReachesScheduledMessagesAndLeavesTheRestOnTime(t *testing.T) {
 		scenario(t, withPolicy(func(p *Policy) { p.Ordered = ordered }), func(r *rig) {
 			c := r.connect()
 			r.post(c, work, letter("keep", after(time.Hour)), letter("drop", after(time.Hour), property("bad", true)), letter("now"))
-			r.expect(must(c.Consume(ConsumerOptions{Address: work, Browse: true})), "now")
+			r.expect(testkit.Must(c.Consume(ConsumerOptions{Address: work, Browse: true})), "now")
 			r.expect(operate(c, "", true), "now keep drop")
 			r.settleAll(Accept, r.expect(operate(c, "bad", false), "drop")...)
 			r.restart(false)

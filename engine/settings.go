@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/wagglemq/waggle/engine/selector"
+	"github.com/wagglemq/waggle/protocol/message"
 )
 
 // Settings are the values that can change while the engine runs.
@@ -77,7 +78,7 @@ func DefaultPolicy(kind Kind) Policy {
 		SubscriberBacklogBytes: 1 << 30,
 		AutoCreate:             true,
 		AutoDeleteAfter:        10 * time.Minute,
-		LastValueKey:           "_AMQ_LVQ_NAME",
+		LastValueKey:           message.PropertyLastValue,
 		DuplicateWindow:        20_000,
 	}
 	if kind != Topic {

@@ -128,7 +128,7 @@ func (q *queue) accept(s *step, c *Consumer, r *run, i int) {
 	switch {
 	case c != nil && c.operator:
 		counter = &q.counters.Dropped
-	case c != nil && c.collector():
+	case c != nil && c.collects:
 		counter = &q.counters.Moved
 	default:
 		q.lastAck = s.now

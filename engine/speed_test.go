@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 	"github.com/wagglemq/waggle/store"
 	"github.com/wagglemq/waggle/store/storetest"
@@ -38,7 +40,7 @@ func TestReplyIsFoundBehindUnclaimedRepliesWithoutReadingThem(t *testing.T) {
 			return letter(id, func(b *message.Builder) { b.SetCorrelationID([]byte(id)) })
 		}
 		c := r.connect()
-		target := must(c.Target(work))
+		target := testkit.Must(c.Target(work))
 		for n := range unclaimed {
 			if c.Send(target, reply(fmt.Sprint("old-", n)), nil); n%256 == 255 {
 				c.Flush()
@@ -50,7 +52,7 @@ func TestReplyIsFoundBehindUnclaimedRepliesWithoutReadingThem(t *testing.T) {
 		c = r.connect()
 		claim := func(id string) (reads int64) {
 			before := r.reads.Load()
-			consumer := must(c.Consume(ConsumerOptions{Address: work, Selector: "JMSCorrelationID = '" + id + "'"}))
+			consumer := testkit.Must(c.Consume(ConsumerOptions{Address: work, Selector: "JMSCorrelationID = '" + id + "'"}))
 			r.settleAll(Accept, r.expect(consumer, id)...)
 			consumer.Close(Release)
 			return r.reads.Load() - before
@@ -84,24 +86,30 @@ type loop struct {
 
 const loopBatch = 250
 
-func newLoop(tb testing.TB, durable bool) *loop {
+func newLoop(tb testing.TB, durable bool) *loop { return loopOn(realTimeEngine(tb), work, durable) }
+
+func realTimeEngine(tb testing.TB) *Engine {
 	disk := storetest.NewDisk()
 	go disk.KeepSyncing(func() time.Duration { return 0 })
-	e := must(Open(Options{Shard: disk.Space(7)}))
+	e := testkit.Must(Open(Options{Shard: disk.Space(7)}))
 	tb.Cleanup(func() {
 		if err := e.Close(); err != nil {
 			tb.Error(err)
 		}
 		disk.Fail(errPowerCut)
 	})
+	return e
+}
+
+func loopOn(e *Engine, queue Address, durable bool) *loop {
 	l := &loop{woken: make(chan struct{}, 1), message: letter(strings.Repeat("x", 1024), func(b *message.Builder) { b.Durable = durable })}
-	l.conn = must(e.Connect(ConnOptions{Wake: func() {
+	l.conn = testkit.Must(e.Connect(ConnOptions{Wake: func() {
 		select {
 		case l.woken <- struct{}{}:
 		default:
 		}
 	}}))
-	l.target, l.consumer = must(l.conn.Target(work)), consume(l.conn, work)
+	l.target, l.consumer = testkit.Must(l.conn.Target(queue)), consume(l.conn, queue)
 	return l
 }
 
@@ -144,13 +152,45 @@ func TestMessagesShareTheirAllocations(t *testing.T) {
 	}
 }
 
+func TestAQueueNeedsNoLockOfTheBrokerOrOfAnotherQueue(t *testing.T) {
+	e := realTimeEngine(t)
+	l, other := loopOn(e, work, true), loopOn(e, Address{Kind: Queue, Name: "other"}, true)
+	for _, lock := range []sync.Locker{&other.conn.mu, &e.mu, &other.consumer.queue.mu} {
+		lock.Lock()
+		defer lock.Unlock()
+	}
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		l.round(nil)
+	}()
+	select {
+	case <-finished:
+	case <-time.After(time.Minute):
+		t.Fatal("sending, delivering or acknowledging waits for one of those locks")
+	}
+}
+
+// BenchmarkIndependentQueues gives each core a queue; compare -cpu 1,2,4.
+func BenchmarkIndependentQueues(b *testing.B) {
+	e := realTimeEngine(b)
+	var queues atomic.Int64
+	b.RunParallel(func(pb *testing.PB) {
+		l := loopOn(e, Address{Kind: Queue, Name: fmt.Sprint("q", queues.Add(1))}, false)
+		for pb.Next() {
+			l.round(nil)
+		}
+	})
+	b.ReportMetric(float64(b.N*loopBatch)/b.Elapsed().Seconds(), "messages/s")
+}
+
 func benchmarkLoop(b *testing.B, durable, transacted bool) {
 	l := newLoop(b, durable)
 	b.ReportAllocs()
 	for b.Loop() {
 		var tx *Tx
 		if transacted {
-			tx = must(l.conn.Begin())
+			tx = testkit.Must(l.conn.Begin())
 		}
 		l.round(tx)
 	}

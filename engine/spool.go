@@ -7,6 +7,9 @@ import (
 	"github.com/wagglemq/waggle/store"
 )
 
+// SpoolBufferBytes is how much a Spool gathers before it stores a chunk.
+const SpoolBufferBytes = chunkBytes
+
 // SpoolThreshold is the size from which an adapter streams a message into a Spool.
 const SpoolThreshold = 512 << 10
 

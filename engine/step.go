@@ -25,7 +25,7 @@ type step struct {
 	dirty  []*run
 	// fresh runs become visible, and exposing runs exposed, with the batch.
 	fresh, exposing []*run
-	released        []release
+	released        []claim
 	notices         []*notice
 	// after runs once the locks are free.
 	after []func()

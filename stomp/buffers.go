@@ -16,8 +16,6 @@ const (
 	maxReceiptBytes    = 4 << 20
 	// shrinkAfter is how long spare memory is kept for the next burst.
 	shrinkAfter = 2 * time.Second
-	// spoolBufferBytes is what an engine.Spool gathers before it stores a chunk.
-	spoolBufferBytes = 256 << 10
 
 	turnLength = 250 * time.Millisecond
 	turnRetry  = 10 * time.Millisecond
@@ -113,7 +111,7 @@ func (m *machine) chargeBuffers() {
 func (m *machine) bufferBytes() int {
 	bytes := m.decoder.BufferBytes() + m.operations.bufferBytes() + cap(m.backlog)
 	if m.upload != nil {
-		bytes += int(min(m.upload.spool.Size(), spoolBufferBytes))
+		bytes += int(min(m.upload.spool.Size(), engine.SpoolBufferBytes))
 	}
 	return bytes
 }

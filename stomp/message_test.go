@@ -12,6 +12,7 @@ import (
 
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/engine/enginetest"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/protocol/message"
 	"github.com/wagglemq/waggle/protocol/protocoltest"
 	"github.com/wagglemq/waggle/stomp"
@@ -19,18 +20,11 @@ import (
 
 var queueQ = engine.Address{Kind: engine.Queue, Name: "q"}
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // takeAMQP consumes from q, and decodes with go-amqp.
 func (b *broker) takeAMQP() *amqp.Message {
-	conn := must(b.engine.Connect(engine.ConnOptions{Wake: func() {}}))
+	conn := testkit.Must(b.engine.Connect(engine.ConnOptions{Wake: func() {}}))
 	defer conn.Close()
-	consumer := must(conn.Consume(engine.ConsumerOptions{Address: queueQ}))
+	consumer := testkit.Must(conn.Consume(engine.ConsumerOptions{Address: queueQ}))
 	consumer.Allow(1, false)
 	var taken []engine.Delivery
 	protocoltest.Await(b.t, "a delivery", func() bool {
@@ -47,13 +41,13 @@ func (b *broker) takeAMQP() *amqp.Message {
 }
 
 func (b *broker) sendAMQP(m *amqp.Message) {
-	conn := must(b.engine.Connect(engine.ConnOptions{Wake: func() {}}))
+	conn := testkit.Must(b.engine.Connect(engine.ConnOptions{Wake: func() {}}))
 	defer conn.Close()
 	var parsed message.Message
-	if err := parsed.Parse(must(m.MarshalBinary()), nil); err != nil {
+	if err := parsed.Parse(testkit.Must(m.MarshalBinary()), nil); err != nil {
 		b.t.Fatal(err)
 	}
-	conn.Send(must(conn.Target(queueQ)), &parsed, nil)
+	conn.Send(testkit.Must(conn.Target(queueQ)), &parsed, nil)
 }
 
 func TestHeadersBecomeAMQPFields(t *testing.T) {
@@ -164,7 +158,7 @@ func TestDelayInEachDialect(t *testing.T) {
 		t.Error("the message came early")
 	}
 	c.expectQuiet()
-	if detail := must(b.engine.Queue("q")); detail.Scheduled != 3 {
+	if detail := testkit.Must(b.engine.Queue("q")); detail.Scheduled != 3 {
 		t.Errorf("%d are scheduled, want 3", detail.Scheduled)
 	}
 }

@@ -201,19 +201,9 @@ func (s *State) readOutcome(r *codec.Reader, code Code) {
 // Control is the body of a message to a transaction coordinator.
 type Control struct {
 	Code   Code   // CodeDeclare or CodeDischarge
-	Global bool   // a declare names a distributed transaction; never written
+	Global bool   // a declare names a distributed transaction
 	TxnID  []byte // to discharge
 	Fail   bool   // roll back
-}
-
-// Append appends the value that belongs in the message's amqp-value section.
-func (c *Control) Append(dst []byte) []byte {
-	l := beginList(dst, c.Code)
-	if c.Code == CodeDischarge {
-		l.binary(c.TxnID)
-		l.flag(c.Fail)
-	}
-	return l.end()
 }
 
 // Decode reads the value of the message's amqp-value section.

@@ -3,7 +3,6 @@ package enginetest
 
 import (
 	"testing"
-	"time"
 
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/store/pebbledb"
@@ -13,7 +12,6 @@ import (
 type Options struct {
 	Settings engine.Settings
 	Hooks    engine.Hooks
-	Now      func() time.Time
 }
 
 // Start returns an engine on a store in memory, which closes with the test.
@@ -28,7 +26,7 @@ func Start(t testing.TB, o Options) *engine.Engine {
 			t.Errorf("closing the store: %v", err)
 		}
 	})
-	e, err := engine.Open(engine.Options{Shard: db.Shard(), Node: "test", Settings: o.Settings, Hooks: o.Hooks, Now: o.Now})
+	e, err := engine.Open(engine.Options{Shard: db.Shard(), Node: "test", Settings: o.Settings, Hooks: o.Hooks})
 	if err != nil {
 		t.Fatal(err)
 	}

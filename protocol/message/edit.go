@@ -14,13 +14,13 @@ type Pair struct {
 
 // Edit describes changes to the sections before the body.
 type Edit struct {
-	SetAnnotations, SetProperties       []Pair
-	RemoveAnnotations, RemoveProperties []string
+	SetAnnotations, SetProperties []Pair
+	RemoveAnnotations             []string
 	// MergeAnnotations is an encoded map, as in a `modified` outcome. Set and
 	// Remove win over it. It is ignored unless it is a valid annotations map.
 	MergeAnnotations []byte
-	// UserID and To replace those fields, unless they are empty.
-	UserID, To string
+	// UserID replaces that field, unless it is empty.
+	UserID string
 	// ClearExpiry removes both the ttl and the absolute expiry time.
 	ClearExpiry bool
 	// ClearSchedule removes the delivery time and delay, in every dialect.
@@ -40,7 +40,7 @@ func (m *Message) AppendEdited(dst []byte, e Edit) []byte {
 	dst = append(dst, m.encoded(sectionDeliveryAnnotations)...)
 
 	annotations := mapEdit{section: sectionAnnotations, set: e.SetAnnotations, remove: e.RemoveAnnotations}
-	application := mapEdit{section: sectionApplication, set: e.SetProperties, remove: e.RemoveProperties}
+	application := mapEdit{section: sectionApplication, set: e.SetProperties}
 	if e.ClearSchedule {
 		annotations.schedule, application.schedule = scheduleAnnotation, scheduleProperty
 	}
@@ -59,9 +59,6 @@ func (m *Message) appendEditedFields(dst []byte, e *Edit) []byte {
 	changed := false
 	if e.UserID != "" && e.UserID != string(f[FieldUserID].Bytes()) {
 		f[FieldUserID], changed = codec.AppendBinary(nil, e.UserID), true
-	}
-	if e.To != "" && e.To != string(f[FieldTo].Bytes()) {
-		f[FieldTo], changed = codec.AppendString(nil, e.To), true
 	}
 	if e.ClearExpiry && number(f[FieldExpiryTime]) != 0 {
 		f[FieldExpiryTime], changed = nil, true

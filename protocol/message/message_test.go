@@ -164,27 +164,26 @@ func TestRoutingKnowsEveryDialect(t *testing.T) {
 
 func TestEdit(t *testing.T) {
 	m, want := parse(t, jmsMessage(t)), full()
-	if got := m.AppendEdited(nil, message.Edit{To: "to", RemoveAnnotations: []string{"none"}, MergeAnnotations: []byte{0xc1}}); !bytes.Equal(got, m.Data) {
+	if got := m.AppendEdited(nil, message.Edit{UserID: string(want.Properties.UserID), RemoveAnnotations: []string{"none"}, MergeAnnotations: []byte{0xc1}}); !bytes.Equal(got, m.Data) {
 		t.Errorf("an edit that changes nothing re-encoded the message: %x", got)
 	}
 	edited := m.AppendEdited(nil, message.Edit{
 		SetAnnotations:   []message.Pair{{Key: "reason", Value: "first"}, {Key: "reason", Value: "expired"}},
 		SetProperties:    []message.Pair{{Key: "colour", Value: "blue"}},
-		RemoveProperties: []string{"weight"},
 		MergeAnnotations: codec.Append(nil, map[codec.Symbol]any{"reason": "merged", message.AnnotationType: int8(1), "note": true}),
-		UserID:           "bob", To: "DLQ", ClearExpiry: true, ClearSchedule: true,
+		UserID:           "bob", ClearExpiry: true, ClearSchedule: true,
 	})
 	want.Header.TTL, want.Properties.AbsoluteExpiryTime = 0, nil
-	want.Properties.UserID, want.Properties.To = []byte("bob"), new("DLQ")
+	want.Properties.UserID = []byte("bob")
 	want.Annotations = amqp.Annotations{message.AnnotationType: int8(1), "reason": "expired", "note": true}
-	want.ApplicationProperties = map[string]any{"colour": "blue"}
+	want.ApplicationProperties["colour"] = "blue"
 	wantMessage(t, edited, want)
 	if _, count := parse(t, edited).Annotations().Items(); count != 6 {
 		t.Errorf("the annotations have %d items: a key is repeated", count)
 	}
 
-	edited = parse(t, join(application(map[string]any{"x-delay": 1}), data("a"))).AppendEdited(nil, message.Edit{To: "q", ClearSchedule: true})
-	if !bytes.Equal(edited, join(field(message.FieldTo, "q"), data("a"))) {
+	edited = parse(t, join(application(map[string]any{"x-delay": 1}), data("a"))).AppendEdited(nil, message.Edit{UserID: "q", ClearSchedule: true})
+	if !bytes.Equal(edited, join(field(message.FieldUserID, []byte("q")), data("a"))) {
 		t.Errorf("adding one section and emptying another gives %x", edited)
 	}
 }

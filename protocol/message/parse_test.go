@@ -203,7 +203,7 @@ func FuzzParse(f *testing.F) {
 		}
 		kind, body := content(t, &m)
 		out, rest := message.AppendHeader(nil, encoded, 3)
-		edit := message.Edit{SetAnnotations: []message.Pair{{Key: "a", Value: 1}}, To: "q", ClearExpiry: true, ClearSchedule: true}
+		edit := message.Edit{SetAnnotations: []message.Pair{{Key: "a", Value: 1}}, UserID: "q", ClearExpiry: true, ClearSchedule: true}
 		for _, derived := range [][]byte{m.AppendStored(nil), m.AppendEdited(nil, edit), append(out, rest...)} {
 			if err := again.Parse(derived, tail); err != nil {
 				t.Fatalf("%x: %v", derived, err)
