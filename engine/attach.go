@@ -138,8 +138,11 @@ func (c *Conn) queueFor(consumer *Consumer, o ConsumerOptions) (*queue, error) {
 		return c.subscriptionFor(consumer, o)
 	case o.Subscription != Subscription{}:
 		return nil, Errorf(Invalid, "%s is a queue, and only topics have subscriptions; use /topic/%s", a.Name, a.Name)
-	case isHiddenName(a.Name) || isSubscriptionName(a.Name) && !o.Operator:
+	case isHiddenName(a.Name):
 		return nil, errReservedName(a)
+	case isSubscriptionName(a.Name) && !o.Operator:
+		return nil, Errorf(Invalid, "%s has the form of a subscription's queue, which is consumed through its topic; "+
+			"use /topic/TOPIC::NAME for a shared durable one, or else subscribe as its client does", a.Name)
 	case !o.Operator:
 		q, _, err := e.destination(c, a)
 		return q, err
