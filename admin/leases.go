@@ -185,7 +185,7 @@ func (s *Server) receive(c *Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	consumer, err := link.Consume(engine.ConsumerOptions{Address: address, Selector: c.Query("selector")})
+	consumer, err := link.Consume(engine.ConsumerOptions{Address: c.consumable(address), Selector: c.Query("selector")})
 	if err != nil {
 		link.Close()
 		return nil, err

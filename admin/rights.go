@@ -68,7 +68,11 @@ func (c *Call) topics() []engine.TopicInfo {
 // destination reads the path's name as a destination of the given kind.
 func (c *Call) destination(kind engine.Kind) (engine.Address, error) {
 	a, err := engine.ParseAddress(c.Path("name"), kind)
-	if err == nil && a.Kind != kind {
+	switch {
+	case err != nil || a.Kind == kind:
+	case isSubscription(a):
+		err = invalid("%q names a subscription: create it with `waggle topic subscribe` or PUT %s/topics/TOPIC/subscriptions/NAME", c.Path("name"), api.Prefix)
+	default:
 		err = invalid("%q is a %s, and this route is for a %s: use %s/%ss/NAME", c.Path("name"), a.Kind, kind, api.Prefix, a.Kind)
 	}
 	return a, err
@@ -80,7 +84,7 @@ func (c *Call) queue(anyOf ...engine.Permission) (engine.QueueDetail, error) {
 	// The names that the engine gives to subscriptions need not read as addresses.
 	q, err := c.Engine.Queue(c.Path("name"))
 	if engine.CodeOf(err) == engine.NotFound {
-		a, badName := c.destination(engine.Queue)
+		a, badName := c.queueOrSubscription(anyOf...)
 		if badName != nil {
 			return q, badName
 		}
@@ -101,7 +105,13 @@ func (c *Call) queue(anyOf ...engine.Permission) (engine.QueueDetail, error) {
 func (c *Call) noSuchQueue(name string) error {
 	hint := "queues are created on first use, so nothing has used this name, or it was deleted"
 	queues, topics := c.queues(), c.topics()
-	if at := slices.IndexFunc(queues, func(q engine.QueueInfo) bool { return why.Similar(name, q.Name) }); at >= 0 {
+	subscription := subscriptionQueue(name)
+	if _, member, ok := strings.Cut(name, "::"); ok {
+		subscription = subscriptionQueue(member)
+	}
+	if slices.ContainsFunc(queues, func(q engine.QueueInfo) bool { return q.Name == subscription }) {
+		hint = fmt.Sprintf("did you mean the subscription %q?", subscription)
+	} else if at := slices.IndexFunc(queues, func(q engine.QueueInfo) bool { return why.Similar(name, q.Name) }); at >= 0 {
 		hint = fmt.Sprintf("did you mean %q?", queues[at].Name)
 	} else if at := slices.IndexFunc(topics, func(t engine.TopicInfo) bool { return why.Similar(name, t.Name) }); at >= 0 {
 		hint = fmt.Sprintf("there is a topic %q, whose subscriptions are queues with names of their own", topics[at].Name)

@@ -124,6 +124,28 @@ func TestSubscriptionIsManagedAsAQueue(t *testing.T) {
 	c.holds(queue, "high")
 }
 
+func TestQueueRoutesTakeEitherNameOfASubscription(t *testing.T) {
+	c := start(t, "")
+	for _, name := range []string{"audit", "a:b%3A"} {
+		queue := call[api.Created](c, "PUT "+client.Path("topics", "prices", "subscriptions", name), "").Name
+		for _, spelling := range []string{queue, "/topic/prices::" + name} {
+			equal(t, spelling, c.queue(spelling).Name, queue)
+			c.send(spelling, "sent")
+			c.do("POST "+client.Path("queues", spelling, "import"), `{"body":"imported"}`)
+			c.holds(spelling, "sent imported")
+			c.do("POST /leases/"+c.lease(spelling).Lease+"/ack", "")
+			equal(t, "purged", call[api.Purged](c, "POST "+client.Path("queues", spelling, "purge"), "").Purged, 1)
+		}
+	}
+	c.refused("GET /queues/audit", "", api.CodeNotFound, `the subscription "durable:audit"?`)
+	c.refused("GET /queues/prices::audit", "", api.CodeNotFound, `the subscription "durable:audit"?`)
+	c.refused("PUT /queues/%2Ftopic%2Fprices::new", "", api.CodeInvalid, "waggle topic subscribe")
+	c.refused("POST /queues/durable:client:audit/receive", "", api.CodeInvalid, "consumed through its topic")
+	c.refused("DELETE /queues/%2Ftopic%2Fother::audit", "", api.CodeNotFound, `"other" has no subscription "audit"`)
+	c.do("DELETE /queues/%2Ftopic%2Fprices::audit", "")
+	c.refused("GET /queues/%2Ftopic%2Fprices::audit", "", api.CodeNotFound, `"prices" has no subscription "audit"`)
+}
+
 func TestBadRequestsAreToldWhy(t *testing.T) {
 	c := start(t, "limits: {message_size: 2KiB}\npolicies: [{match: small, max_depth: 1}]")
 	c.send("orders", "one")

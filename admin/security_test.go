@@ -34,6 +34,24 @@ func codeOf(err error) string {
 	return "ok"
 }
 
+func TestBothNamesOfASubscriptionNeedItsTopicsRights(t *testing.T) {
+	root := start(t, withUsers()).as("root")
+	root.do("PUT /topics/mine.a/subscriptions/own", "")
+	root.do("PUT /topics/theirs/subscriptions/foreign", "")
+	for _, test := range []struct{ user, request, want string }{
+		{"consume", "POST /queues/durable:own/receive", "ok"},
+		{"browse", "POST /queues/durable:own/receive", api.CodeForbidden},
+		{"consume", "POST /queues/durable:foreign/receive", api.CodeForbidden},
+		{"browse", "GET /queues/%2Ftopic%2Fmine.a::own", "ok"},
+		{"browse", "GET /queues/%2Ftopic%2Fmine.a::foreign", api.CodeNotFound},
+		{"browse", "GET /queues/%2Ftopic%2Ftheirs::foreign", api.CodeForbidden},
+		{"browse", "GET /queues/%2Ftopic%2Ftheirs::missing", api.CodeForbidden},
+		{"browse", "DELETE /queues/%2Ftopic%2Fmine.a::own", api.CodeForbidden},
+	} {
+		equal(t, test.user+": "+test.request, codeOf(root.as(test.user).try(test.request, "", nil)), test.want)
+	}
+}
+
 func TestEachRouteNeedsItsRight(t *testing.T) {
 	root := start(t, withUsers()).as("root")
 	const all = `{"all":true}`

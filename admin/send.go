@@ -38,6 +38,9 @@ func (s *Server) sendRoutes() []Route {
 
 func (s *Server) send(c *Call, kind engine.Kind) (any, error) {
 	address, err := c.destination(kind)
+	if kind == engine.Queue && isSubscription(address) {
+		address, err = c.queueOrSubscription(engine.MayManage)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -93,7 +93,7 @@ func importQueue(c *Call) (any, error) {
 	im := &importer{call: c, dryRun: c.boolean("dry_run", false)}
 	skip := c.integer("skip", 0, 0, math.MaxInt64)
 	var err error
-	im.to, err = c.destination(engine.Queue)
+	im.to, err = c.queueOrSubscription(engine.MayManage)
 	if err = cmp.Or(c.badQuery, err); err != nil {
 		return nil, err
 	}
