@@ -1,15 +1,17 @@
 package cli
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/wagglemq/waggle/admin/api"
 	"github.com/wagglemq/waggle/internal/cli/global"
 	"github.com/wagglemq/waggle/internal/human"
 )
@@ -38,8 +40,7 @@ func newReady(flags *global.Flags) *cobra.Command {
 			}
 			defer response.Body.Close()
 			if response.StatusCode != http.StatusOK {
-				reason, _ := io.ReadAll(io.LimitReader(response.Body, 1000))
-				return errors.New("not ready: " + human.Line(strings.TrimSpace(string(reason))))
+				return errors.New("not ready: " + human.Line(whyNotReady(response)))
 			}
 			if flags.JSON {
 				return global.PrintJSON(cmd.OutOrStdout(), map[string]bool{"ready": true})
@@ -48,4 +49,13 @@ func newReady(flags *global.Flags) *cobra.Command {
 			return err
 		},
 	}
+}
+
+func whyNotReady(response *http.Response) string {
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
+	var refusal api.ErrorBody
+	if json.Unmarshal(body, &refusal) == nil && refusal.Error != nil {
+		return refusal.Error.Message
+	}
+	return fmt.Sprintf("%s answered %s, not as Waggle does (%.200q): check --url", response.Request.URL.Redacted(), response.Status, bytes.TrimSpace(body))
 }
