@@ -166,6 +166,16 @@ type Listener struct {
 // Listeners returns the acceptors in the configuration's order, then the HTTP listener if there is one.
 func (b *Broker) Listeners() []Listener { return slices.Clone(b.listeners) }
 
+// Ready returns nil if the broker can take durable sends, and otherwise why not,
+// as /readyz does. A cluster's node is not ready until it has found the others.
+func (b *Broker) Ready() error {
+	e, err := b.engine()
+	if err != nil {
+		return err
+	}
+	return e.Ready()
+}
+
 // Reload reads the configuration again and applies it whole or not at all,
 // without dropping connections. It returns the changed keys that wait for a restart.
 func (b *Broker) Reload() (needsRestart []string, err error) {

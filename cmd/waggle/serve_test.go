@@ -42,6 +42,32 @@ func TestServeSaysWhatToTryAndItWorks(t *testing.T) {
 	testkit.Must(os.Stat(filepath.Join(s.dir, "waggle-data")))
 }
 
+func TestANodeSaysThatItIsReadyOnlyOnceItIs(t *testing.T) {
+	t.Parallel()
+	s, nodes, console := newShell(t), broker.ClusterArgs(t, "n", 2), broker.FreeAddress(t)
+	serve := s.command(append([]string{"serve", "--listen", "127.0.0.1:0", "--http", console}, nodes[0]...)...)
+	output := bufio.NewReader(testkit.Must(serve.StdoutPipe()))
+	testkit.OK(t, serve.Start())
+	readUntil := func(words string) (text string) {
+		for !strings.Contains(text, words) {
+			text += testkit.Must(output.ReadString('\n'))
+		}
+		return text
+	}
+	waiting := readUntil(console)
+	t.Log(waiting)
+	contains(t, waiting, "takes no messages yet", "2")
+	if strings.Contains(waiting, "is ready") {
+		t.Errorf("a node that waits for another said:\n%s", waiting)
+	}
+
+	broker.Start(t, broker.Options{Args: nodes[1]})
+	contains(t, readUntil("Try"), "is ready.")
+	s.prints("ready\n", "ready", "--url", "http://"+console)
+	testkit.OK(t, serve.Process.Kill())
+	_ = serve.Wait()
+}
+
 func TestAStartThatCannotWorkGetsOneLine(t *testing.T) {
 	t.Parallel()
 	b, s := broker.Start(t, broker.Options{}), newShell(t, "WAGGLE_LISTEN=127.0.0.1:0", "WAGGLE_HTTP=off")

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -58,9 +59,17 @@ SIGTERM stops the broker cleanly, and SIGHUP reloads the file.`,
 		if err != nil {
 			return err
 		}
-		announce(cmd.OutOrStdout(), broker.Listeners(), flags.JSON)
+		greeting := banner{out: cmd.OutOrStdout(), broker: broker, started: time.Now()}
+		var lookAgain <-chan time.Time
+		if flags.JSON {
+			announceJSON(cmd.OutOrStdout(), broker.Listeners())
+		} else {
+			lookAgain = greeting.update()
+		}
 		for {
 			select {
+			case <-lookAgain:
+				lookAgain = greeting.update()
 			case <-hangUps:
 				_, _ = broker.Reload() // the broker logs the outcome
 			case <-cmd.Context().Done():
@@ -87,26 +96,56 @@ func listenerURL(l waggle.Listener, scheme string) string {
 	return scheme + "://" + net.JoinHostPort(host, port)
 }
 
-func announce(out io.Writer, listeners []waggle.Listener, asJSON bool) {
-	if asJSON {
-		ready := struct {
-			Ready     bool     `json:"ready"`
-			Acceptors []string `json:"acceptors"`
-			HTTP      string   `json:"http,omitempty"`
-			PID       int      `json:"pid"`
-		}{Ready: true, Acceptors: []string{}, PID: os.Getpid()}
-		for _, l := range listeners {
-			if isHTTP(l) {
-				ready.HTTP = l.Address
-			} else {
-				ready.Acceptors = append(ready.Acceptors, l.Address)
-			}
+// announceJSON tells a program that the listeners are open. It does not wait for
+// a cluster to form, since that program may have the other nodes yet to start.
+func announceJSON(out io.Writer, listeners []waggle.Listener) {
+	ready := struct {
+		Ready     bool     `json:"ready"`
+		Acceptors []string `json:"acceptors"`
+		HTTP      string   `json:"http,omitempty"`
+		PID       int      `json:"pid"`
+	}{Ready: true, Acceptors: []string{}, PID: os.Getpid()}
+	for _, l := range listeners {
+		if isHTTP(l) {
+			ready.HTTP = l.Address
+		} else {
+			ready.Acceptors = append(ready.Acceptors, l.Address)
 		}
-		_ = global.PrintJSON(out, ready)
-		return
 	}
+	_ = global.PrintJSON(out, ready)
+}
+
+// bannerPatience keeps the first moments of a node's start from being reported as trouble.
+const bannerPatience = time.Second
+
+// banner tells a person where the broker listens, and when it is ready.
+type banner struct {
+	out     io.Writer
+	broker  *waggle.Broker
+	started time.Time
+	listed  bool // the listeners have been printed
+}
+
+// update prints what is new. It returns when to call it again, or nil once the broker is ready.
+func (b *banner) update() <-chan time.Time {
+	listeners, suggestion := describeListeners(b.broker.Listeners())
+	switch err := b.broker.Ready(); {
+	case err == nil && b.listed:
+		fmt.Fprintf(b.out, "\nWaggle %s is ready.\n%s", version.String(), suggestion)
+		return nil
+	case err == nil:
+		fmt.Fprintf(b.out, "Waggle %s is ready.\n\n%s%s", version.String(), listeners, suggestion)
+		return nil
+	case !b.listed && time.Since(b.started) >= bannerPatience:
+		fmt.Fprintf(b.out, "Waggle %s is listening, but takes no messages yet: %v\n\n%s", version.String(), err, listeners)
+		b.listed = true
+	}
+	return time.After(100 * time.Millisecond)
+}
+
+// describeListeners returns a table of them, and commands that try one.
+func describeListeners(listeners []waggle.Listener) (list, suggestion string) {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Waggle %s is ready.\n\n", version.String())
 	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	names := strings.NewReplacer("amqp", "AMQP 1.0", "stomp", "STOMP", "websocket", "WebSocket")
 	var sendURL string
@@ -131,7 +170,7 @@ func announce(out io.Writer, listeners []waggle.Listener, asJSON bool) {
 		if sendURL != defaultAMQPURL {
 			flag = " --url " + sendURL
 		}
-		fmt.Fprintf(&text, "\nTry, in another terminal:\n  %[1]s send%[2]s orders 'hello'\n  %[1]s receive%[2]s orders\n", os.Args[0], flag)
+		suggestion = fmt.Sprintf("\nTry, in another terminal:\n  %[1]s send%[2]s orders 'hello'\n  %[1]s receive%[2]s orders\n", os.Args[0], flag)
 	}
-	_, _ = io.WriteString(out, text.String())
+	return text.String(), suggestion
 }
