@@ -37,6 +37,8 @@ type Conn struct {
 	// Only the adapter's calls touch these.
 	lastOp      Op
 	sendMillis  int64
+	nextID      uint64
+	idsLeft     int
 	targets     map[Address]*Target
 	drafts      drafts
 	refused     []Failure

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -277,12 +276,11 @@ func (e *Engine) unstamp(stamp uint32) int64 { return e.startMillis + int64(stam
 const idBits = 42
 
 // newID returns a number that this shard has never used.
-func (e *Engine) newID() uint64 { return e.boot<<idBits | e.lastID.Add(1) }
+func (e *Engine) newID() uint64 { return e.newIDs(1) }
 
-func (e *Engine) newMessageID() (id MessageID) {
-	binary.BigEndian.PutUint64(id[:], e.shardID)
-	binary.BigEndian.PutUint64(id[8:], e.newID())
-	return id
+// newIDs returns the first of count such numbers.
+func (e *Engine) newIDs(count uint64) uint64 {
+	return e.boot<<idBits | (e.lastID.Add(count) - count + 1)
 }
 
 // newName returns text that is unique in the cluster and starts with the shard.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"encoding/binary"
 	"hash/fnv"
 
 	"github.com/wagglemq/waggle/protocol/message"
@@ -44,7 +45,7 @@ func (c *Conn) prepare(it *item, to *Target, m *message.Message) error {
 	}
 	now, policy := c.sendMillis, to.policy()
 	routing := m.Routing(policy.LastValueKey)
-	it.id, it.arrived = e.newMessageID(), now
+	it.id, it.arrived = c.newMessageID(), now
 	if c.stringHeaders {
 		it.flags |= flagStringHeaders
 	}
@@ -59,6 +60,20 @@ func (c *Conn) prepare(it *item, to *Target, m *message.Message) error {
 		it.data = stored.AppendEdited(make([]byte, 0, len(it.data)+len(user)+32), message.Edit{UserID: user})
 	}
 	return nil
+}
+
+// idBlock is how many message ids a connection takes at once. With one at a time,
+// the counter passed from core to core for every message of every queue.
+const idBlock = 64
+
+func (c *Conn) newMessageID() (id MessageID) {
+	if c.idsLeft == 0 {
+		c.nextID, c.idsLeft = c.engine.newIDs(idBlock), idBlock
+	}
+	binary.BigEndian.PutUint64(id[:], c.engine.shardID)
+	binary.BigEndian.PutUint64(id[8:], c.nextID)
+	c.nextID, c.idsLeft = c.nextID+1, c.idsLeft-1
+	return id
 }
 
 // latestMillis keeps a client's time clear of never and of overflow.

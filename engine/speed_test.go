@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"math"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -174,6 +175,8 @@ func TestAQueueNeedsNoLockOfTheBrokerOrOfAnotherQueue(t *testing.T) {
 // BenchmarkIndependentQueues gives each core a queue; compare -cpu 1,2,4.
 func BenchmarkIndependentQueues(b *testing.B) {
 	e := realTimeEngine(b)
+	ballast := make([]byte, 48<<20) // The collector then runs as seldom as in a broker.
+	defer runtime.KeepAlive(ballast)
 	var queues atomic.Int64
 	b.RunParallel(func(pb *testing.PB) {
 		l := loopOn(e, Address{Kind: Queue, Name: fmt.Sprint("q", queues.Add(1))}, false)

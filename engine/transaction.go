@@ -65,7 +65,7 @@ func (t *Tx) Move(d *Delivery, to *Target, m *message.Message, keep bool) {
 	e := t.conn.engine
 	it := item{envelope: envelope{id: d.ID, arrived: e.nowMillis(), expires: d.ExpiresMillis, deliverAt: d.deliverAt, flags: d.flags | flagMoved}}
 	if keep {
-		it.id = e.newMessageID()
+		it.id = t.conn.newMessageID()
 	}
 	t.carry(d, to, m, &it, keep)
 }
