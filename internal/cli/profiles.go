@@ -17,6 +17,7 @@ import (
 // import registers global handlers and publishes the command line with its secrets.
 func serveProfiles(address string, log io.Writer) (stop func(), err error) {
 	if address == "" {
+		runtime.MemProfileRate = 0 // Sampling stacks keeps half a megabyte more of the program in memory.
 		return func() {}, nil
 	}
 	if host, _, _ := net.SplitHostPort(address); !config.IsLoopback(host) {
