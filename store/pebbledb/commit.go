@@ -92,10 +92,10 @@ func (db *DB) encode(f *flight) {
 				_ = f.batch.Set(key, op.Value, nil)
 			case op.Kind == store.DeleteRange:
 				_ = f.batch.DeleteRange(key, space.key(endBuffer[:0], op.Value), nil)
-				db.garbage.add(key, space.key(endBuffer[:0], op.Value), op.Freed)
+				db.garbage.add(key, space.key(endBuffer[:0], op.Value), int64(op.Freed))
 			case op.Freed > 0:
 				_ = f.batch.DeleteSized(key, op.Freed, nil)
-				db.garbage.add(key, key, op.Freed)
+				db.garbage.add(key, key, int64(op.Freed))
 			default:
 				_ = f.batch.Delete(key, nil)
 			}

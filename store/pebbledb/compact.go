@@ -3,7 +3,6 @@ package pebbledb
 import (
 	"bytes"
 	"context"
-	"math"
 	"sync"
 	"time"
 
@@ -30,7 +29,7 @@ type area struct {
 	bytes, seen int64
 }
 
-func (g *garbage) add(from, to []byte, size uint32) {
+func (g *garbage) add(from, to []byte, size int64) {
 	if size == 0 {
 		return
 	}
@@ -50,7 +49,7 @@ func (g *garbage) add(from, to []byte, size uint32) {
 	if bytes.Compare(to, a.to) > 0 {
 		a.to = append(a.to[:0], to...)
 	}
-	a.bytes += int64(size)
+	a.bytes += size
 }
 
 // ripe removes the areas where enough was deleted, and deleting has calmed down.
@@ -71,7 +70,9 @@ func (g *garbage) ripe(urgent bool) (ripe []*area) {
 func (g *garbage) reaches(key []byte) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	a := g.areas[[9]byte(key)]
+	var name [9]byte
+	copy(name[:], key)
+	a := g.areas[name]
 	return a != nil && bytes.Compare(a.to, key) >= 0
 }
 
@@ -99,7 +100,7 @@ func (db *DB) compact() {
 	})
 	checks := time.NewTicker(reclaimInterval)
 	defer checks.Stop()
-	for {
+	for inherited := false; ; {
 		var err error
 		select {
 		case <-db.stop:
@@ -107,6 +108,9 @@ func (db *DB) compact() {
 		case table := <-db.flushed:
 			err = db.sink(ctx, table)
 		case <-checks.C:
+			if !inherited {
+				inherited = db.inheritGarbage()
+			}
 			err = db.reclaim(ctx)
 		}
 		if err != nil && ctx.Err() == nil {
@@ -129,6 +133,19 @@ func (db *DB) sink(ctx context.Context, table pebble.TableInfo) error {
 	return db.pebble.Compact(ctx, from, to, false)
 }
 
+// inheritGarbage notes what was deleted before this start, as Pebble estimates
+// it. It returns false while Pebble is still counting.
+func (db *DB) inheritGarbage() bool {
+	tables := &db.pebble.Metrics().Table
+	if !tables.InitialStatsCollectionComplete {
+		return false
+	}
+	if size := tables.Garbage.PointDeletionsBytesEstimate + tables.Garbage.RangeDeletionsBytesEstimate; size >= minReclaimBytes {
+		db.garbage.add(make([]byte, 9), bytes.Repeat([]byte{0xff}, 9), int64(size))
+	}
+	return true
+}
+
 func (db *DB) reclaim(ctx context.Context) error {
 	for _, a := range db.garbage.ripe(db.refusing.Load()) {
 		to := append(a.to, 0)
@@ -138,7 +155,7 @@ func (db *DB) reclaim(ctx context.Context) error {
 		if err == nil && size > minReclaimBytes/2 && int64(size) < 4*a.bytes {
 			err = db.pebble.Compact(ctx, a.from, to, false)
 		} else if int64(size) >= 4*a.bytes {
-			db.garbage.add(a.from, a.to, uint32(min(a.bytes, math.MaxUint32)))
+			db.garbage.add(a.from, a.to, a.bytes)
 		}
 		if err != nil {
 			return err

@@ -1,9 +1,13 @@
 package pebbledb
 
 import (
+	"bytes"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/store"
@@ -38,4 +42,26 @@ func TestBodiesOfABacklogAreWrittenToATableOnce(t *testing.T) {
 	if bytes := rewritten() - before; bytes > 2*bodies*bodyBytes {
 		t.Errorf("compactions rewrote %d of %d bytes", bytes, flushes*bodies*bodyBytes)
 	}
+}
+
+func TestSpaceThatWasFreedBeforeARestartComesBack(t *testing.T) {
+	const bodies, bodyBytes = 160, 256 << 10
+	synctest.Test(t, func(t *testing.T) {
+		options := Options{Dir: "data", FS: vfs.NewMem(), MemoryBytes: 64 << 20}
+		db := mustOpen(t, options)
+		put(t, db, "B", bodies, bodyBytes)
+		testkit.OK(t, db.pebble.Compact(t.Context(), []byte{0}, bytes.Repeat([]byte{0xff}, 9), false))
+		b := store.NewBatch()
+		for n := 1; n < bodies; n++ {
+			b.Delete(fmt.Appendf(nil, "B%04d", n), bodyBytes)
+		}
+		db.Shard().Commit(b)
+		testkit.OK(t, db.Close())
+
+		db = mustOpen(t, options)
+		time.Sleep(5 * reclaimInterval)
+		if size := db.pebble.Metrics().Table.Local.LiveSize; size > 2*bodyBytes {
+			t.Errorf("the tables hold %d bytes for one body of %d", size, bodyBytes)
+		}
+	})
 }

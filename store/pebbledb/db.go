@@ -110,9 +110,14 @@ func open(o Options) (*DB, error) {
 	return db, nil
 }
 
-// isEnvironmental tells a full disk or a missing permission from damage.
+// isEnvironmental tells a disk that refuses, say over a quota, from data that is
+// damaged. Taken for damage, whole data would be set aside or replaced by a backup.
 func isEnvironmental(err error) bool {
-	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EMFILE)
+	if errors.Is(err, ErrDamaged) || pebble.IsCorruptionError(err) {
+		return false
+	}
+	_, refused := errors.AsType[syscall.Errno](err)
+	return errors.Is(err, errWrite) || errors.Is(err, fs.ErrPermission) || refused && !errors.Is(err, fs.ErrNotExist)
 }
 
 func (o Options) withDefaults() Options {
@@ -253,7 +258,9 @@ func (db *DB) guarded(work func() error) error {
 		var err error
 		defer func() {
 			if cause := recover(); cause != nil {
-				err = fmt.Errorf("%v", cause)
+				if err, _ = cause.(error); err == nil {
+					err = fmt.Errorf("%v", cause)
+				}
 			}
 			result <- err
 		}()
@@ -276,9 +283,11 @@ func (db *DB) guarded(work func() error) error {
 // failWrite stops the store for good. After a failed write or fsync nobody
 // knows what the disk holds, so a retry that succeeds would prove nothing.
 func (db *DB) failWrite(cause error) {
-	db.sequencer.Fail(fmt.Errorf("writing to the data directory %s failed: %w; repair the disk and start again, "+
-		"confirmed messages are kept", db.options.Dir, cause))
+	db.sequencer.Fail(fmt.Errorf("%w %s failed: %w; repair the disk and start again, "+
+		"confirmed messages are kept", errWrite, db.options.Dir, cause))
 }
+
+var errWrite = errors.New("writing to the data directory")
 
 // ErrDamaged marks a data directory that is not whole.
 var ErrDamaged = errors.New("is damaged")

@@ -41,6 +41,7 @@ func (db *DB) newLogFile(file vfs.File) vfs.File {
 	info, err := file.Stat()
 	db.haltOn(err)
 	if db.logBuffer == nil {
+		// Go starts so large an allocation on a page, which direct I/O also demands.
 		db.logBuffer = make([]byte, 0, logBufferBytes)
 	}
 	return &logFile{File: file, db: db, direct: setDirect(file, true), size: info.Size(), buffer: db.logBuffer}
