@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -22,16 +23,25 @@ type broker struct {
 
 // brokers are in the order in which they run.
 var brokers = []*broker{
-	{id: "artemis", column: "Artemis", jvm: true, start: startArtemis(20 * time.Microsecond)},
-	{id: "artemis-default", column: "Artemis", jvm: true, start: startArtemis(0)},
+	{id: "artemis", column: "Artemis", jvm: true, start: startArtemis(20*time.Microsecond, false)},
+	{id: "artemis-default", column: "Artemis", jvm: true, start: startArtemis(0, false)},
+	{id: "artemis-aio", column: "Artemis", jvm: true, start: startArtemis(20*time.Microsecond, true)},
 	{id: "rabbitmq", column: "RabbitMQ", start: startRabbitMQ},
 	{id: "nats", column: "NATS", start: startNATS},
 	{id: "waggle", column: "Waggle", start: startWaggle},
 }
 
-func startArtemis(bufferTimeout time.Duration) func(context.Context, *trial) (peers.Cluster, error) {
+func startArtemis(bufferTimeout time.Duration, asyncIO bool) func(context.Context, *trial) (peers.Cluster, error) {
 	return func(ctx context.Context, t *trial) (peers.Cluster, error) {
-		return peers.StartArtemisCluster(ctx, t.nodes(), peers.ArtemisOptions{Dir: t.dir, Queues: t.queues(), BufferTimeout: bufferTimeout})
+		nodes, err := peers.StartArtemisCluster(ctx, t.nodes(), peers.ArtemisOptions{Dir: t.dir, Queues: t.queues(), BufferTimeout: bufferTimeout, AsyncIO: asyncIO})
+		if err != nil || !asyncIO {
+			return nodes, err
+		}
+		if mapped, _ := os.ReadFile(fmt.Sprintf("/proc/%d/maps", nodes[0].Pid())); !strings.Contains(string(mapped), peers.ArtemisNativeLibrary) {
+			nodes.Stop()
+			return nil, notRun("the ASYNCIO journal needs libaio, on x86-64")
+		}
+		return nodes, nil
 	}
 }
 

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"runtime"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // machine holds the limits that no broker can pass here.
@@ -77,12 +80,20 @@ func (m *machine) measureDisk(dir string, each time.Duration) error {
 			return err
 		}
 	}
-	if m.SyncMicros, _, err = repeat(each, write(4<<10)); err != nil {
-		return err
+	// The better way counts: through the page cache, or past it where that is allowed.
+	m.SyncMicros = math.Inf(1)
+	for _, flags := range []int{0, unix.O_DIRECT} {
+		if _, err := unix.FcntlInt(file.Fd(), unix.F_SETFL, flags); err != nil {
+			break
+		}
+		micros, _, syncErr := repeat(each, write(4<<10))
+		_, perSecond, err := repeat(each, write(blockSize))
+		if err = errors.Join(syncErr, err); err != nil {
+			return err
+		}
+		m.SyncMicros, m.DiskBytesPerSecond = min(m.SyncMicros, micros), max(m.DiskBytesPerSecond, perSecond*blockSize)
 	}
-	_, perSecond, err := repeat(each, write(blockSize))
-	m.DiskBytesPerSecond = perSecond * blockSize
-	return err
+	return nil
 }
 
 func repeat(length time.Duration, step func(i int) error) (medianMicros, perSecond float64, err error) {

@@ -162,8 +162,8 @@ func (r *results) notes(w *row) (notes []string) {
 			add("run at %g of the stated size.", c.Settings.Scale)
 		}
 	}
-	if c := r.best(w.id, w.targets[0].metric, "Artemis"); c != nil && c.Broker == "artemis-default" {
-		add("Artemis is shown with its default journal timeout.")
+	if c := r.best(w.id, w.targets[0].metric, "Artemis"); c != nil && c.Broker != "artemis" {
+		add("Artemis is shown as `%s`.", c.Broker)
 	}
 	if c := r.best(w.id, cpu, "Waggle"); c != nil && w.targets[0].metric.moreIsBetter && c.median(driverCPU) > c.median(cpu) {
 		add("the driver uses more CPU than Waggle and holds its rate down, so go by CPU per message.")

@@ -33,11 +33,10 @@ type target struct {
 }
 
 var (
-	withoutRabbit = []string{"artemis", "waggle"}
-	usual         = []string{"artemis", "rabbitmq", "waggle"}
-	// Where many sends wait for each sync, Artemis's longer default journal
-	// timeout may be the better setting, so both run.
-	batching = slices.Concat(usual, []string{"artemis-default"})
+	usual = []string{"artemis", "rabbitmq", "waggle"}
+	// Which of Artemis's journals is the best differs by load, so where that matters they all run.
+	journals      = []string{"artemis", "artemis-default", "artemis-aio", "rabbitmq", "waggle"}
+	withoutRabbit = []string{"artemis", "artemis-default", "artemis-aio", "waggle"}
 )
 
 const (
@@ -47,7 +46,7 @@ const (
 
 var rows = []*row{
 	{
-		id: "durable", title: "AMQP durable, 1,000 in flight", brokers: slices.Concat(batching, []string{"nats"}),
+		id: "durable", title: "AMQP durable, 1,000 in flight", brokers: slices.Concat(journals, []string{"nats"}),
 		targets: []target{{metric: rate, times: 4}, {metric: cpu, times: 6}, {metric: rate, times: 1, rival: "nats"}, {metric: memory}, {metric: driverCPU}},
 	},
 	{
@@ -56,12 +55,12 @@ var rows = []*row{
 		targets: throughput(4, 5),
 	},
 	{
-		id: "stomp", title: "STOMP durable, receipts and individual acks", brokers: usual, scheme: "stomp",
+		id: "stomp", title: "STOMP durable, receipts and individual acks", brokers: journals, scheme: "stomp",
 		load:    func(o *bench.Options) { o.Ack = bench.AckIndividual },
 		targets: throughput(5, 6),
 	},
 	{
-		id: "jms", title: "Qpid JMS, 50 synchronous producers", brokers: usual,
+		id: "jms", title: "Qpid JMS, 50 synchronous producers", brokers: journals,
 		measure: jmsLoad(0), targets: throughput(1, 4),
 	},
 	{
@@ -70,14 +69,14 @@ var rows = []*row{
 		measure: jmsLoad(10), targets: throughput(1, 4),
 	},
 	{
-		id: "single", title: "One durable send at a time", brokers: usual,
+		id: "single", title: "One durable send at a time", brokers: []string{"artemis", "artemis-aio", "rabbitmq", "waggle"},
 		load: func(o *bench.Options) { o.InFlight = 1 },
 		targets: []target{{metric: confirm, bound: func(c *cell) (float64, string) {
 			return 1.5 * (c.Machine.SyncMicros + c.Machine.RoundTripMicros), "1.5 × (fdatasync + round trip)"
 		}}},
 	},
 	{
-		id: "latency", title: "Durable, at half the peer's maximum rate", brokers: usual,
+		id: "latency", title: "Durable, at half the peer's maximum rate", brokers: journals,
 		measure: fixedRateLoad, targets: []target{{metric: p99, times: 3}, {metric: rate}},
 	},
 	{
@@ -88,29 +87,23 @@ var rows = []*row{
 		targets: throughput(5, 0),
 	},
 	{
-		id: "queues", title: "100 queues, 100 in flight on each", brokers: batching,
+		id: "queues", title: "100 queues, 100 in flight on each", brokers: journals,
 		load:    func(o *bench.Options) { o.Destinations, o.InFlight = 100, 100 },
 		targets: throughput(4, 0),
 	},
 	{
 		// RabbitMQ's queues have no selectors.
-		id: "selectors", title: "100 consumers with selectors on one queue", brokers: slices.Concat(withoutRabbit, []string{"artemis-default"}),
+		id: "selectors", title: "100 consumers with selectors on one queue", brokers: withoutRabbit,
 		load:    func(o *bench.Options) { o.Consumers, o.Selectors = 100, true },
 		targets: throughput(4, 0),
 	},
 	{
-		id: "backlog", title: "Filling, then draining, 5 GiB", brokers: usual,
-		load:    func(o *bench.Options) { o.Backlog = true },
-		measure: backlogLoad,
-		targets: []target{{metric: fillRate, times: 4}, {metric: drainRate, times: 4}, {metric: memory, times: 2}, {metric: cpu}},
-	},
-	{
-		id: "small", title: "128 B, durable", brokers: batching,
+		id: "small", title: "128 B, durable", brokers: journals,
 		load:    func(o *bench.Options) { o.Size = 128 },
 		targets: throughput(1, 0),
 	},
 	{
-		id: "large", title: "64 KiB, durable, 100 in flight", brokers: batching,
+		id: "large", title: "64 KiB, durable, 100 in flight", brokers: journals,
 		load: func(o *bench.Options) { o.Size, o.InFlight, o.Prefetch = 64<<10, 100, 100 },
 		targets: slices.Insert(throughput(1, 0), 1, target{metric: rate, bound: func(c *cell) (float64, string) {
 			return 0.7 * c.Machine.DiskBytesPerSecond / (64 << 10), "70% of the disk"
@@ -121,7 +114,7 @@ var rows = []*row{
 		targets: throughput(5, 0),
 	},
 	{
-		id: "redistribution", title: "Three nodes, 1,000 messages each, workers of 4, 40 and 40 ms", brokers: withoutRabbit, nodes: 3,
+		id: "redistribution", title: "Three nodes, 1,000 messages each, workers of 4, 40 and 40 ms", brokers: []string{"artemis", "waggle"}, nodes: 3,
 		load: func(o *bench.Options) {
 			o.Backlog, o.Producers, o.Consumers, o.Prefetch = true, 3, 3, 5
 			o.Work = []time.Duration{4 * time.Millisecond, 40 * time.Millisecond, 40 * time.Millisecond}
@@ -134,6 +127,13 @@ var rows = []*row{
 	{
 		id: "start", title: "Starting with no data", brokers: usual,
 		measure: startLoad, targets: []target{{metric: startTime, times: 20}, {metric: idleMemory, times: 4}},
+	},
+	{
+		// It takes so long that Artemis runs only with the journal that was the best on a small backlog.
+		id: "backlog", title: "Filling, then draining, 5 GiB", brokers: []string{"artemis-aio", "rabbitmq", "waggle"},
+		load:    func(o *bench.Options) { o.Backlog = true },
+		measure: backlogLoad,
+		targets: []target{{metric: fillRate, times: 4}, {metric: drainRate, times: 4}, {metric: memory, times: 2}, {metric: cpu}},
 	},
 }
 

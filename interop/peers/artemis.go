@@ -1,8 +1,12 @@
 package peers
 
 import (
+	"archive/zip"
 	"context"
 	_ "embed"
+	"fmt"
+	"io/fs"
+	"path/filepath"
 	"strings"
 	"text/template"
 	"time"
@@ -27,6 +31,8 @@ type ArtemisOptions struct {
 	// Properties are broker properties, such as `addressSettings.#.maxDeliveryAttempts=3`.
 	Properties    []string
 	BufferTimeout time.Duration // journal-buffer-timeout; 0 leaves Artemis's default
+	// AsyncIO asks for the libaio journal. Artemis falls back on NIO where that does not load.
+	AsyncIO bool
 }
 
 // StartArtemis starts Artemis in a JVM with G1 and 2 GiB of heap.
@@ -55,16 +61,39 @@ func StartArtemisCluster(ctx context.Context, n int, o ArtemisOptions) (Cluster,
 	return start(ctx, "Artemis "+ArtemisVersion, o.Dir, n, func(i int, b *Broker) error {
 		b.AMQP, b.STOMP, b.WebSocket = members[i], loopback(ports[i]+1), loopback(ports[i]+1)
 		// Audit logging is off in a standard installation too.
-		b.command = []string{"java", "-XX:+UseG1GC", "-Xmx2g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classPath, "Artemis"}
+		b.command = []string{"java", "-XX:+UseG1GC", "-Xmx2g", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Djava.library.path=" + b.Dir, "-cp", classPath, "Artemis"}
 		var xml strings.Builder
 		err := config.Execute(&xml, map[string]any{
 			"Node": i, "Members": members, "AMQP": b.AMQP, "STOMP": b.STOMP,
 			"Queues":             append([]string{"DLQ", "ExpiryQueue"}, o.Queues...),
-			"BufferTimeoutNanos": o.BufferTimeout.Nanoseconds(),
+			"BufferTimeoutNanos": o.BufferTimeout.Nanoseconds(), "AsyncIO": o.AsyncIO,
 		})
 		if err != nil {
 			return err
 		}
-		return writeFiles(b.Dir, map[string]string{"broker.xml": xml.String(), "broker.properties": strings.Join(o.Properties, "\n")})
+		files := map[string]string{"broker.xml": xml.String(), "broker.properties": strings.Join(o.Properties, "\n")}
+		if o.AsyncIO {
+			if files[ArtemisNativeLibrary], err = readNativeLibrary(classPath); err != nil {
+				return err
+			}
+		}
+		return writeFiles(b.Dir, files)
 	})
+}
+
+// ArtemisNativeLibrary is the file that the libaio journal loads.
+const ArtemisNativeLibrary = "libartemis-native-64.so"
+
+func readNativeLibrary(classPath string) (string, error) {
+	jars, _ := filepath.Glob(filepath.Join(filepath.SplitList(classPath)[0], "lib", "*artemis-native-*.jar"))
+	if len(jars) != 1 {
+		return "", fmt.Errorf("%s has %d jars of Artemis's native library, not one", classPath, len(jars))
+	}
+	jar, err := zip.OpenReader(jars[0])
+	if err != nil {
+		return "", err
+	}
+	defer jar.Close()
+	library, err := fs.ReadFile(jar, "lib/linux-x86_64/"+ArtemisNativeLibrary)
+	return string(library), err
 }

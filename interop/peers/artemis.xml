@@ -4,7 +4,7 @@
     <security-enabled>false</security-enabled>
     <jmx-management-enabled>false</jmx-management-enabled>
     <max-disk-usage>-1</max-disk-usage>
-    <journal-type>NIO</journal-type>
+    <journal-type>{{if .AsyncIO}}ASYNCIO{{else}}NIO{{end}}</journal-type>
     <journal-datasync>true</journal-datasync>
     <journal-pool-files>10</journal-pool-files>
     {{- if .BufferTimeoutNanos}}
