@@ -69,12 +69,12 @@ func (f *logFile) flush() {
 	}
 	blocks := f.buffer[:length]
 	clear(blocks[used:])
-	_, err := f.File.WriteAt(blocks, f.offset)
+	_, err := f.WriteAt(blocks, f.offset)
 	if f.direct && errors.Is(err, syscall.EINVAL) {
 		// Nothing was tried: this filesystem wants another alignment.
 		f.direct = false
 		setDirect(f.File, false)
-		_, err = f.File.WriteAt(blocks, f.offset)
+		_, err = f.WriteAt(blocks, f.offset)
 	}
 	f.db.haltOn(err)
 	f.size = max(f.size, f.offset+int64(length))
