@@ -183,22 +183,38 @@ func (r *results) conditions() (lines []string) {
 			continue
 		}
 		runs = append(runs, c.Run)
-		var measured []string
-		for _, other := range r.Cells {
-			if other.Run.Equal(c.Run) && !slices.Contains(measured, other.Row) {
-				measured = append(measured, other.Row)
-			}
-		}
 		m, s := c.Machine, c.Settings
 		lines = append(lines, fmt.Sprintf("Run of %s (%s): %s of %s after a warm-up of %s, on %s. "+
 			"Limits: fdatasync %s µs, synced writes %s MiB/s, loopback round trip %s µs, loopback copy %s MiB/s.",
-			c.Run.UTC().Format("2006-01-02 15:04 UTC"), strings.Join(measured, ", "), human.Count(s.Rounds, "round"), s.Round, s.Warmup, m.Hardware,
+			c.Run.UTC().Format("2006-01-02 15:04 UTC"), r.measuredIn(c.Run), human.Count(s.Rounds, "round"), s.Round, s.Warmup, m.Hardware,
 			number(m.SyncMicros), number(m.DiskBytesPerSecond/(1<<20)), number(m.RoundTripMicros), number(m.LoopbackBytesPerSecond/(1<<20))))
 	}
 	if len(versions) > 0 {
 		lines = append(lines, "Versions: "+strings.Join(versions, "; ")+".")
 	}
 	return lines
+}
+
+// measuredIn names a run's rows, and their brokers where another run has the rest.
+func (r *results) measuredIn(run time.Time) string {
+	var names []string
+	for _, w := range rows {
+		var present []string
+		cells, whole := r.in(w.id, columns...), true
+		for _, c := range cells {
+			if column := columnOf(c.Broker); !c.Run.Equal(run) {
+				whole = false
+			} else if !slices.Contains(present, column) {
+				present = append(present, column)
+			}
+		}
+		if len(present) > 0 && whole {
+			names = append(names, w.id)
+		} else if len(present) > 0 {
+			names = append(names, w.id+" for "+strings.Join(present, " and "))
+		}
+	}
+	return strings.Join(names, ", ")
 }
 
 // layOut makes a Markdown table that also reads well in a terminal.

@@ -73,10 +73,11 @@ func (t *trial) warmup() time.Duration {
 	return t.Warmup / 5
 }
 
-// rounds warms up, if there is time for it, and then records the rounds.
+// rounds warms up, if there is time for it, and then records the rounds. The warm-up is in
+// rounds too: a JVM that has never seen a client leave throws its compiled code away when one does.
 func (t *trial) rounds(warmup time.Duration, play func(length time.Duration) (round, error)) error {
-	if warmup > 0 {
-		if _, err := play(warmup); err != nil {
+	for ; warmup > 0; warmup -= t.Round {
+		if _, err := play(min(warmup, t.Round)); err != nil {
 			return fmt.Errorf("warming up: %w", err)
 		}
 	}
@@ -120,7 +121,9 @@ func (t *trial) drive(ctx context.Context, o bench.Options) (round, error) {
 
 func (t *trial) driveFor(ctx context.Context, o bench.Options) func(time.Duration) (round, error) {
 	return func(length time.Duration) (round, error) {
-		o.Duration = length
+		if o.Duration = length; o.Topic {
+			o.Address += "x" // RabbitMQ may fail a publisher whose topic still has the last round's subscriptions.
+		}
 		return t.drive(ctx, o)
 	}
 }
