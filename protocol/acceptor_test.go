@@ -152,6 +152,18 @@ func TestTLSCarriesLargeWritesAndIdlesWithoutABuffer(t *testing.T) {
 	}
 }
 
+// In TLS 1.3 a client is sending before it hears of a refusal. A reset would destroy the reason.
+func TestARefusedTLSClientCanFinishItsWriteAndReadWhy(t *testing.T) {
+	secure, trusting := certificates(t)
+	secure.ClientAuth = tls.RequireAnyClientCert
+	_, _, address := listenEcho(t, protocol.AcceptorOptions{TLS: secure})
+	conn := tls.Client(protocoltest.Dial(t, address), trusting)
+	say(t, conn, strings.Repeat("CONNECT\n", 100_000))
+	if _, err := conn.Read(make([]byte, 1)); err == nil || !strings.Contains(err.Error(), "certificate required") {
+		t.Errorf("the client read %v, want the alert", err)
+	}
+}
+
 // Run with -storm 2000 for the full size.
 func TestTLSStormGetsInPastStuckHandshakes(t *testing.T) {
 	secure, trusting := certificates(t)

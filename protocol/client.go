@@ -74,6 +74,9 @@ func (c *client) greet() plan {
 	if err == nil && needsTLS && heard == greetingTLS {
 		if err := c.stream.startTLS(c.options.TLS, c.server.handshakeTurns, deadline); err != nil {
 			c.server.complain("TLS handshake failed", "remote", c.remote(), "error", err)
+			// In TLS 1.3 the client may be sending already, and must still get the alert.
+			c.stream.closeWrite()
+			c.stream.drain()
 			return plan{}
 		}
 		needsTLS = false

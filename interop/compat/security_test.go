@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/interop/broker"
 )
 
@@ -79,7 +80,6 @@ func TestSecureLogins(t *testing.T) {
 		reason string
 	}{
 		{"wrong password", qpidJMS, request{URL: scram256, User: "shop", Password: "wrong horse"}, "JMSSecurity"},
-		{"no certificate", qpidJMS, request{URL: amqps(mutualTLS, "SCRAM-SHA-256", "trustStore"), User: "shop", Password: "correct horse"}, "certificate"},
 		{"expired token", stompJS, request{URL: wss, Password: tokens.token("visitor", "waggle", -time.Hour)}, "expired"},
 		{"token for another service", stompJS, request{URL: wss, Password: tokens.token("visitor", "other", time.Hour)}, "audience"},
 	} {
@@ -89,6 +89,17 @@ func TestSecureLogins(t *testing.T) {
 			}
 		})
 	}
+
+	// Qpid JMS reports the alert, or only a closed transport if that comes before its first write.
+	t.Run("no certificate", func(t *testing.T) {
+		open := request{URL: amqps(mutualTLS, "SCRAM-SHA-256", "trustStore"), User: "shop", Password: "correct horse"}
+		if _, err := (side{client: qpidJMS}).tryOpen(t, open); err == nil {
+			t.Error("the login succeeded")
+		}
+		testkit.Poller(time.Minute, 10*time.Millisecond)(t, "the broker to log the cause", func() bool {
+			return strings.Contains(b.Log(), "didn't provide a certificate")
+		})
+	})
 
 	t.Run("connection ends with its token", func(t *testing.T) {
 		p := side{client: stompJS}.openWith(t, request{URL: wss, Password: tokens.token("visitor", "waggle", 4*time.Second)})
