@@ -10,28 +10,27 @@ import (
 // for non-durable messages that were spilled from memory, and is wiped at start.
 // Numbers in keys are big-endian, so that keys sort by them.
 const (
-	keyBlob          = store.BulkKind // blob, chunk → a segment, or a piece of a large message
-	keyCounts        = 'C'            // queue → its counts and the heads of its lanes
-	keyScheduled     = 'D'            // queue, due, sequence → a run that is not due yet
-	keyExpiry        = 'E'            // queue, earliest expiry, lane, last sequence → nothing
-	keyReleased      = 'G'            // blob, owner → its size: it may have no owners left
-	keyBoot          = 'I'            // → how often the shard was started, and has crashed
-	keyLastValue     = 'K'            // queue, key → where its current message is
-	keyRecord        = 'M'            // section, 0, name → a catalog record of a single node
-	keyNotice        = 'N'            // shard, number → settlements owed to that shard
-	keyOwner         = 'O'            // blob, owner → its size
-	keyQueue         = 'Q'            // queue → its definition
-	keyRun           = 'R'            // queue, lane, last sequence → a run
-	keyPassingOwner  = 'V'            // like keyOwner, for an owner that a restart ends
-	keyWindow        = 'W'            // destination, number → a duplicate id
-	volatileKeyShift = 'a' - 'A'
+	keyBlob         = store.BulkKind // blob, chunk → a segment, or a piece of a large message
+	keyCounts       = 'C'            // queue → its counts and the heads of its lanes
+	keyScheduled    = 'D'            // queue, due, sequence → a run that is not due yet
+	keyExpiry       = 'E'            // queue, earliest expiry, lane, last sequence → nothing
+	keyReleased     = 'G'            // blob, owner → its size: it may have no owners left
+	keyBoot         = 'I'            // → how often the shard was started, and has crashed
+	keyLastValue    = 'K'            // queue, key → where its current message is
+	keyRecord       = 'M'            // section, 0, name → a catalog record of a single node
+	keyNotice       = 'N'            // shard, number → settlements owed to that shard
+	keyOwner        = 'O'            // blob, owner → its size
+	keyQueue        = 'Q'            // queue → its definition
+	keyRun          = 'R'            // queue, lane, last sequence → a run
+	keyPassingOwner = 'V'            // like keyOwner, for an owner that a restart ends
+	keyWindow       = 'W'            // destination, number → a duplicate id
 )
 
 func kindFor(kind byte, durable bool) byte {
 	if durable {
 		return kind
 	}
-	return kind + volatileKeyShift
+	return kind + store.LocalShift
 }
 
 // keyBuffer lets a key be built on the stack.

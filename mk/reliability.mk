@@ -10,12 +10,13 @@ soak: ## Kill the broker and cut sockets under load for SOAK, and check the hist
 
 power-loss: power-loss-mutant ## Cut the power in RUNS seeded runs, and fail each file operation in turn
 	cd interop/powerloss && $(GO) test -timeout 0 -runs $(RUNS) -stride 1
+	cd store/pebbledb && $(GO) test -timeout 0 -run TestEveryPowerCut -seeds $$(($(RUNS) / 10))
 
 # The same test must fail on a build whose commits skip the fsync.
 power-loss-mutant:
 	mkdir -p .cache/mutant
-	sed 's/ApplyNoSyncWait(f.batch, pebble.Sync)/Apply(f.batch, pebble.NoSync)/' store/pebbledb/commit.go > .cache/mutant/commit.go
-	echo '{"Replace": {"store/pebbledb/commit.go": ".cache/mutant/commit.go"}}' > .cache/mutant/overlay.json
+	sed 's/return j.file.SyncData()/return nil/' store/pebbledb/journal.go > .cache/mutant/journal.go
+	echo '{"Replace": {"store/pebbledb/journal.go": ".cache/mutant/journal.go"}}' > .cache/mutant/overlay.json
 	! $(GO) test -overlay .cache/mutant/overlay.json -count=1 ./interop/powerloss -run TestPowerLoss > .cache/mutant/log
 	grep -m 1 'was confirmed and never delivered' .cache/mutant/log
 

@@ -138,22 +138,24 @@ func (s *Sequencer) Waiting() (some, urgent bool) {
 	return len(s.queue) > 0, len(s.queue) > 0 && s.hurry > s.taken
 }
 
-// Take removes the oldest batches, up to about maxBytes, into g.
+// Take moves the oldest batches to g, until it has about maxBytes.
 func (s *Sequencer) Take(g *Group, maxBytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	count := 0
-	g.Bytes = 0
 	for count < len(s.queue) && g.Bytes < maxBytes {
 		g.Bytes += s.queue[count].bytes
 		count++
 	}
-	g.Batches = append(g.Batches[:0], s.queue[:count]...)
+	g.Batches = append(g.Batches, s.queue[:count]...)
 	rest := copy(s.queue, s.queue[count:])
 	clear(s.queue[rest:])
 	s.queue = s.queue[:rest]
 	s.taken += Ticket(count)
 	g.Last = s.taken
+	if count > 0 && rest > 0 {
+		s.ring()
+	}
 }
 
 // Recycle frees the group's batches, once their bytes have been copied.

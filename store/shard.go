@@ -53,6 +53,9 @@ type Reader interface {
 // owner deletes them when it starts.
 func Local(key []byte) bool { return key[0] >= 'a' }
 
+// LocalShift turns the first letter of a key into its local twin.
+const LocalShift = 'a' - 'A'
+
 // BulkKind starts the keys of message bodies, as does its lower-case twin. Their
 // values are large and their keys mostly rise, so the store keeps them apart.
 const BulkKind = 'B'

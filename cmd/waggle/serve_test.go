@@ -83,7 +83,7 @@ func TestAStartThatCannotWorkGetsOneLine(t *testing.T) {
 func TestAFailedDiskEndsTheProcess(t *testing.T) {
 	t.Parallel()
 	failDisk(t, 400<<10)
-	failDisk(t, 2<<20) // more writes follow the one that fails, and Pebble changes logs
+	failDisk(t, 2<<20) // more writes follow the one that fails
 }
 
 func TestADiskThatFailsTheFirstWriteEndsTheStart(t *testing.T) {

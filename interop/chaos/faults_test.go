@@ -102,7 +102,7 @@ func (r round) wipe() {
 	r.nodes[0].Relaunch()
 }
 
-// damage overwrites a few bytes in one of the store's tables, logs or manifests.
+// damage overwrites a few bytes in one of the store's tables, journal files or manifests.
 func (r round) damage() {
 	r.awaitSafe()
 	n := r.nodes[0]
@@ -114,7 +114,7 @@ func (r round) damage() {
 		} else if entry.IsDir() && strings.Contains(entry.Name(), "damaged") {
 			return fs.SkipDir
 		}
-		stored := slices.Contains([]string{".sst", ".log"}, filepath.Ext(path)) || strings.HasPrefix(entry.Name(), "MANIFEST")
+		stored := slices.Contains([]string{".sst", ".journal"}, filepath.Ext(path)) || strings.HasPrefix(entry.Name(), "MANIFEST")
 		if info, _ := entry.Info(); stored && info.Size() > 64 {
 			files = append(files, path)
 		}
@@ -123,7 +123,7 @@ func (r round) damage() {
 	path := files[r.random.IntN(len(files))]
 	content, err := os.ReadFile(path)
 	testkit.OK(r.t, err)
-	at := r.random.IntN(max(len(bytes.TrimRight(content, "\x00"))-16, 1)) // a log has zeros ahead of its end
+	at := r.random.IntN(max(len(bytes.TrimRight(content, "\x00"))-16, 1)) // the journal has zeros ahead of its end
 	for i := range 16 {
 		content[at+i] ^= 0xff
 	}

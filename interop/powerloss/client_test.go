@@ -143,9 +143,9 @@ func bodyOf(id string, size int) []byte {
 
 func (c *client) send(name string, unit *history.Unit, tx *engine.Tx) (string, engine.Op) {
 	c.sent++
-	id, size, to := fmt.Sprint(c.sent), pick(c.random, 10, 100, 1500), engine.Address{Kind: engine.Queue, Name: name}
+	id, size, to := fmt.Sprint(c.sent), pick(c.random, 10, 100, 1500, 9000), engine.Address{Kind: engine.Queue, Name: name}
 	if c.random.IntN(150) == 0 {
-		size = 280 << 10 // two chunks, and more than the first memtable
+		size = 280 << 10 // two chunks, and more than a file of the journal
 	}
 	b := message.Builder{Durable: true, HasPriority: true, Priority: pick[uint8](c.random, 4, 4, 4, 4, 9)}
 	soon := c.now().Add(time.Duration(c.random.IntN(2000)) * time.Millisecond).UnixMilli()

@@ -45,8 +45,9 @@ func (c *client) pass(d time.Duration) {
 
 // machine is one life of a broker.
 type machine struct {
-	db     *pebbledb.DB
-	engine *engine.Engine
+	fileBytes int64 // of the journal
+	db        *pebbledb.DB
+	engine    *engine.Engine
 	// up ends with the power, or when the store gives up.
 	up       context.Context
 	takeDown context.CancelFunc
@@ -54,7 +55,7 @@ type machine struct {
 }
 
 func newMachine() *machine {
-	m := &machine{}
+	m := &machine{fileBytes: 160 << 10}
 	m.up, m.takeDown = context.WithCancel(context.Background())
 	return m
 }
@@ -64,7 +65,7 @@ func (m *machine) isDown() bool {
 }
 
 func (r *run) boot(m *machine, fs vfs.FS) (err error) {
-	if m.db, err = pebbledb.Open(pebbledb.Options{Dir: "/srv/data", FS: fs, MemoryBytes: 64 << 20}); err != nil {
+	if m.db, err = pebbledb.Open(pebbledb.Options{Dir: "/srv/data", FS: fs, MemoryBytes: 64 << 20, JournalFileBytes: m.fileBytes}); err != nil {
 		return err
 	}
 	go func() {

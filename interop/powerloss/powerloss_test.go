@@ -87,7 +87,7 @@ func (r *run) liveUntilPowerCut(fs vfs.FS) {
 	cut()
 }
 
-// deafFS is a disk that acknowledges the log's fsyncs without doing them.
+// deafFS is a disk that acknowledges the journal's fsyncs without doing them.
 type deafFS struct{ vfs.FS }
 
 type deafFile struct{ vfs.File }
@@ -97,7 +97,7 @@ func (deafFile) SyncData() error { return nil }
 
 func (fs deafFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.Create(name, category)
-	if err == nil && strings.HasSuffix(name, ".log") {
+	if err == nil && strings.HasSuffix(name, ".journal") {
 		file = deafFile{file}
 	}
 	return file, err
@@ -108,10 +108,8 @@ func TestSkippedFsyncIsCaught(t *testing.T) {
 	for seed := range uint64(5) {
 		synctest.Test(t, func(t *testing.T) {
 			r, m := newRun(t, seed, true), newMachine()
-			if err := r.boot(m, r.disk); err != nil || m.stop() != nil {
-				t.Fatal("the broker did not set up its directory: ", err)
-			}
-			if m = newMachine(); r.boot(m, deafFS{r.disk}) != nil {
+			m.fileBytes = 1 << 30 // a table that is ahead of the journal would give the disk away
+			if r.boot(m, deafFS{r.disk}) != nil {
 				t.Fatal("the broker did not start")
 			}
 			r.use(m, func(c *client) {

@@ -27,23 +27,22 @@ func TestSecondProcessIsRefused(t *testing.T) {
 
 func TestDamageFoundWhileServingStopsTheBroker(t *testing.T) {
 	b := broker.Start(t, broker.Options{})
-	// Few at a time make small blocks. Before it reports a bad one, Pebble
-	// searches it for a flipped bit, which takes long in a large block.
-	for c, n := connect(t, b), 0; n < 2000; n += 10 {
-		testkit.OK(t, numbered{n, n + 10, to("destination:/queue/q")}.send(c))
-	}
-	b.Kill()
-	b.Restart() // which turns the log into a table
+	testkit.OK(t, numbered{0, 2000, to("destination:/queue/q")}.send(connect(t, b)))
 	b.Stop()
-	tables, _ := filepath.Glob(filepath.Join(b.DataDir(), "db", "*.sst"))
-	for _, table := range tables {
-		data, err := os.ReadFile(table)
-		if testkit.OK(t, err); len(data) > 200<<10 {
-			data[len(data)/2] ^= 1
-			testkit.OK(t, os.WriteFile(table, data, 0o600))
-		}
+	b.Restart()
+	// Once a table refers to the first file of the journal, a start no longer reads that.
+	eventually(t, "Pebble has flushed", func() bool {
+		tables, _ := filepath.Glob(filepath.Join(b.DataDir(), "db", "*.sst"))
+		return len(tables) > 1
+	})
+	b.Stop()
+	path := filepath.Join(b.DataDir(), "db", "000001.journal")
+	data := testkit.Must(os.ReadFile(path))
+	for at := len(data) / 2; at < len(data)/2+64<<10; at++ {
+		data[at] ^= 1
 	}
-	b.Relaunch()
+	testkit.OK(t, os.WriteFile(path, data, 0o600))
+	b.Restart()
 	eventually(t, "the broker has stopped", func() bool {
 		if c, err := dialSTOMP(b.Addr, 4<<10); err == nil {
 			defer c.Close()
@@ -51,7 +50,7 @@ func TestDamageFoundWhileServingStopsTheBroker(t *testing.T) {
 			for n := 0; err == nil; n++ {
 				var f *stompFrame
 				if f, err = c.next(); err == nil && (numberOf(f) != n || n == 1999) {
-					t.Fatalf("message %d came as number %d from a damaged table", numberOf(f), n)
+					t.Fatalf("message %d came as number %d from a damaged file", numberOf(f), n)
 				}
 			}
 		}

@@ -18,6 +18,8 @@ import (
 // lengths of key and value (4 each) and both, then a zero space, and last the
 // SHA-256 of all before. The first space is the restored node's own shard.
 const (
+	// backupVersion also covers the engine's keys and records.
+	backupVersion   = 1
 	backupHeader    = "waggle backup format %d\n"
 	maxBackupRecord = 64 << 20
 )
@@ -33,7 +35,7 @@ type BackupWriter struct {
 func NewBackupWriter(w io.Writer) *BackupWriter {
 	hash := sha256.New()
 	b := &BackupWriter{out: bufio.NewWriterSize(io.MultiWriter(w, hash), 256<<10), sum: hash.Sum, target: w}
-	_, _ = fmt.Fprintf(b.out, backupHeader, formatVersion) // the buffer keeps its first error
+	_, _ = fmt.Fprintf(b.out, backupHeader, backupVersion) // the buffer keeps its first error
 	return b
 }
 
@@ -106,7 +108,7 @@ func Fill(o Options, fill func(*DB) error) error {
 		}
 		return err
 	}
-	return errors.Join(o.FS.Remove(db.path(restoringFile)), db.syncFolder(o.Dir))
+	return errors.Join(o.FS.Remove(db.path(restoringFile)), syncFolder(o.FS, o.Dir))
 }
 
 // restoredKey lists the spaces that came from a cluster's backup and that the
@@ -122,8 +124,8 @@ func (db *DB) fill(r io.Reader) error {
 	var version int
 	if _, err := fmt.Sscanf(string(line), backupHeader, &version); err != nil {
 		return errors.New("this is not a Waggle backup; make one with `waggle backup FILE`")
-	} else if version > formatVersion {
-		return fmt.Errorf("the backup has format %d, and this Waggle reads up to %d; use a newer Waggle", version, formatVersion)
+	} else if version > backupVersion {
+		return fmt.Errorf("the backup has format %d, and this Waggle reads up to %d; use a newer Waggle", version, backupVersion)
 	}
 	hash.Write(line)
 	in := io.TeeReader(source, hash)

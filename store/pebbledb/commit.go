@@ -10,48 +10,61 @@ import (
 	"github.com/wagglemq/waggle/store"
 )
 
-// The commit path has two stages, so that one group is copied while the one
-// before waits for the disk. Whatever arrives meanwhile forms the next group.
+// A group of batches is filled into a record, written to the journal, and only
+// then applied to Pebble, which so never holds what the journal might lose. Each
+// committer takes its group through all three stages, and gets the turn for the
+// next before it gives up the last. That keeps the order without a hand-over
+// between threads, while one group is copied as another waits for the disk.
 const (
-	maxFlights    = 2
+	committers    = 2
 	maxGroupBytes = 1 << 20
 	// lazyWait is how long batches that nobody waits for may linger.
 	lazyWait = 5 * time.Millisecond
 )
 
+// turn is a lock that can be waited for until the store fails.
+type turn chan struct{}
+
+func (db *DB) take(t turn) bool {
+	select {
+	case t <- struct{}{}:
+		return true
+	case <-db.sequencer.Failed():
+		return false
+	}
+}
+
+func (t turn) pass() { <-t }
+
+// head is the end of the journal. It belongs to whoever has the turn to fill.
+type head struct {
+	at        place
+	group     uint64
+	inventory inventory
+}
+
 // flight is a group on its way to the disk.
 type flight struct {
 	group   store.Group
-	batch   *pebble.Batch
 	number  uint64
-	started time.Time
-	free    chan *flight
+	at      place
+	batch   *pebble.Batch
+	record  draft
+	scratch []byte
 }
 
-func (db *DB) write(synced chan<- *flight) {
-	defer close(synced)
+func (db *DB) commit() {
 	defer db.failOnPanic()
-	free := make(chan *flight, maxFlights)
-	for range maxFlights {
-		free <- &flight{free: free, batch: db.pebble.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * maxGroupBytes))}
-	}
+	f := &flight{batch: db.pebble.NewBatch(pebble.WithMaxRetainedSizeBytes(draftBytes))}
 	linger := time.NewTimer(time.Hour)
 	defer linger.Stop()
-	for number := db.groups.Load() + 1; db.awaitWork(linger); number++ {
-		var f *flight
-		select {
-		case f = <-free:
-		case <-db.sequencer.Failed():
-			return
-		}
-		db.sequencer.Take(&f.group, maxGroupBytes)
-		f.number, f.started = number, time.Now()
-		db.encode(f)
-		if err := db.pebble.ApplyNoSyncWait(f.batch, pebble.Sync); err != nil {
+	for db.awaitWork(linger) && db.take(db.filling) {
+		if some, _ := db.sequencer.Waiting(); !some {
+			db.filling.pass() // the other committer was quicker
+		} else if err := db.fly(f); err != nil {
 			db.failWrite(err)
 			return
 		}
-		synced <- f
 	}
 }
 
@@ -80,46 +93,129 @@ func (db *DB) awaitWork(linger *time.Timer) bool {
 	}
 }
 
-// encode fills the flight's batch. Pebble's batch calls fail only on indexed batches.
-func (db *DB) encode(f *flight) {
+// fly starts with the turn to fill. After an error it keeps its turn, so nothing later is written.
+func (db *DB) fly(f *flight) error {
+	started := time.Now()
+	db.startRecord(f)
+	db.fillRecord(f)
+	if !db.take(db.writing) {
+		return db.sequencer.Err()
+	}
+	db.fillRecord(f) // with what came meanwhile
+	db.sealRecord(f)
+	db.filling.pass()
+
+	if !db.options.Memory {
+		if err := db.journal.write(f.at, &f.record); err != nil {
+			return err
+		}
+	}
+	if !db.take(db.applying) {
+		return db.sequencer.Err()
+	}
+	db.writing.pass()
+
+	if err := db.pebble.Apply(f.batch, pebble.NoSync); err != nil {
+		return err
+	}
+	db.groups.Store(f.number)
+	db.collector.noteApplied(f.at.file)
+	if db.options.OnSync != nil {
+		db.options.OnSync(time.Since(started))
+	}
+	db.sequencer.Finish(&f.group)
+	db.applying.pass()
+
+	db.noteDeletions(&f.group)
+	f.group.Recycle()
+	f.record.release()
+	f.batch.Reset()
+	return nil
+}
+
+func (db *DB) startRecord(f *flight) {
+	h := &db.head
+	if h.at.offset >= db.journal.fileBytes {
+		h.at, h.inventory = place{file: h.at.file + 1}, inventory{}
+	}
+	h.group++
+	f.group.Bytes, f.number, f.at = 0, h.group, h.at
+	if !db.options.Memory {
+		f.record.reset()
+	}
+}
+
+// fillRecord adds waiting batches to the flight. Pebble's batch calls fail only on indexed batches.
+func (db *DB) fillRecord(f *flight) {
 	var keyBuffer, endBuffer [64]byte
-	for _, b := range f.group.Batches {
+	filled := len(f.group.Batches)
+	db.sequencer.Take(&f.group, maxGroupBytes)
+	for _, b := range f.group.Batches[filled:] {
 		space := Space{id: b.Space()}
 		for _, op := range b.Ops {
 			key := space.key(keyBuffer[:0], op.Key)
 			switch {
+			case op.Kind == store.Set && db.staysInJournal(len(op.Value)):
+				r := reference{place{f.at.file, f.at.offset + f.record.addValue(op.Value)}, uint32(len(op.Value)), checksum(op.Value)}
+				db.head.inventory.add(key, r)
+				_ = f.batch.Set(key, db.journal.secret.appendReference(endBuffer[:0], r), nil)
 			case op.Kind == store.Set:
 				_ = f.batch.Set(key, op.Value, nil)
 			case op.Kind == store.DeleteRange:
 				_ = f.batch.DeleteRange(key, space.key(endBuffer[:0], op.Value), nil)
-				db.garbage.add(key, space.key(endBuffer[:0], op.Value), int64(op.Freed))
-			case op.Freed > 0:
+			case op.Freed > 0 && !db.staysInJournal(int(op.Freed)):
 				_ = f.batch.DeleteSized(key, op.Freed, nil)
-				db.garbage.add(key, key, int64(op.Freed))
 			default:
 				_ = f.batch.Delete(key, nil)
 			}
 		}
 	}
-	f.group.Recycle()
-	_ = f.batch.Set(Space{}.key(keyBuffer[:0], groupsKey), binary.BigEndian.AppendUint64(endBuffer[:0], f.number), nil)
-	db.written.Add(int64(f.group.Bytes))
 }
 
-func (db *DB) confirm(synced <-chan *flight) {
-	for f := range synced {
-		if err := f.batch.SyncWait(); err != nil {
-			db.failWrite(err)
-			continue
+func (db *DB) staysInJournal(valueBytes int) bool {
+	return valueBytes >= largeBytes && !db.options.Memory
+}
+
+func (db *DB) sealRecord(f *flight) {
+	db.written.Add(int64(f.group.Bytes))
+	if db.options.Memory {
+		return
+	}
+	var keyBuffer [64]byte
+	h := header{group: f.number, valueBytes: uint32(f.record.size() - headerBytes)}
+	if h.valueBytes > 0 {
+		f.scratch = db.head.inventory.append(f.scratch[:0])
+		_ = f.batch.Set(Space{}.key(keyBuffer[:0], inventoryKey(f.at.file)), f.scratch, nil)
+	}
+	f.scratch = f.at.append(binary.BigEndian.AppendUint64(f.scratch[:0], f.number))
+	_ = f.batch.Set(Space{}.key(keyBuffer[:0], groupsKey), f.scratch, nil)
+
+	encoded := f.batch.Repr()
+	h.batchBytes, h.batchSum = uint32(len(encoded)), checksum(encoded)
+	f.record.add(encoded)
+	f.record.padTo(h.recordBytes())
+	db.journal.secret.putHeader(f.record.copied, f.at, h)
+	db.head.at.offset += h.recordBytes()
+}
+
+// noteDeletions tells those who win space back where to look, once Pebble shows the deletions.
+func (db *DB) noteDeletions(group *store.Group) {
+	var keyBuffer, endBuffer [64]byte
+	for _, b := range group.Batches {
+		space := Space{id: b.Space()}
+		for _, op := range b.Ops {
+			if op.Kind == store.DeleteRange {
+				span := keySpan{space.key(keyBuffer[:0], op.Key), space.key(endBuffer[:0], op.Value)}
+				db.garbage.add(span, int64(op.Freed))
+				db.collector.noteWiped(span)
+			} else if op.Freed > 0 {
+				key := space.key(keyBuffer[:0], op.Key)
+				db.garbage.add(keySpan{key, key}, int64(op.Freed))
+				if db.staysInJournal(2 * int(op.Freed)) { // Freed is only about right
+					db.collector.noteDeleted(key, int64(op.Freed))
+				}
+			}
 		}
-		db.groups.Store(f.number)
-		if db.options.OnSync != nil {
-			db.options.OnSync(time.Since(f.started))
-		}
-		group := store.Group{Last: f.group.Last, Bytes: f.group.Bytes}
-		f.batch.Reset()
-		f.free <- f
-		db.sequencer.Finish(&group)
 	}
 }
 

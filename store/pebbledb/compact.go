@@ -21,45 +21,39 @@ const (
 // written to, so without this an idle or full disk would never get space back.
 type garbage struct {
 	mu    sync.Mutex
-	areas map[[9]byte]*area // by space and kind of key
+	heaps map[area]*heap
 }
 
-type area struct {
-	from, to    []byte
+type heap struct {
+	keySpan
 	bytes, seen int64
 }
 
-func (g *garbage) add(from, to []byte, size int64) {
+func (g *garbage) add(span keySpan, size int64) {
 	if size == 0 {
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	a := g.areas[[9]byte(from)]
-	if a == nil {
-		if g.areas == nil {
-			g.areas = map[[9]byte]*area{}
-		}
-		a = &area{from: bytes.Clone(from)}
-		g.areas[[9]byte(from)] = a
+	name := areaOf(span.first)
+	if g.heaps == nil {
+		g.heaps = map[area]*heap{}
 	}
-	if bytes.Compare(from, a.from) < 0 {
-		a.from = append(a.from[:0], from...)
+	if g.heaps[name] == nil {
+		g.heaps[name] = &heap{}
 	}
-	if bytes.Compare(to, a.to) > 0 {
-		a.to = append(a.to[:0], to...)
-	}
-	a.bytes += size
+	g.heaps[name].cover(span.first, span.last)
+	g.heaps[name].bytes += size
 }
 
-// ripe removes the areas where enough was deleted, and deleting has calmed down.
-func (g *garbage) ripe(urgent bool) (ripe []*area) {
+// ripe removes the heaps where enough was deleted, and deleting has calmed down.
+func (g *garbage) ripe(urgent bool) (ripe []*heap) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for name, a := range g.areas {
+	for name, a := range g.heaps {
 		if a.bytes >= minReclaimBytes && (urgent || a.bytes-a.seen < minReclaimBytes/8) {
 			ripe = append(ripe, a)
-			delete(g.areas, name)
+			delete(g.heaps, name)
 		}
 		a.seen = a.bytes
 	}
@@ -70,10 +64,8 @@ func (g *garbage) ripe(urgent bool) (ripe []*area) {
 func (g *garbage) reaches(key []byte) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	var name [9]byte
-	copy(name[:], key)
-	a := g.areas[name]
-	return a != nil && bytes.Compare(a.to, key) >= 0
+	a := g.heaps[areaOf(key)]
+	return a != nil && bytes.Compare(a.last, key) >= 0
 }
 
 // noteFlush runs under Pebble's lock. A table that finds no room is left to Pebble.
@@ -141,21 +133,21 @@ func (db *DB) inheritGarbage() bool {
 		return false
 	}
 	if size := tables.Garbage.PointDeletionsBytesEstimate + tables.Garbage.RangeDeletionsBytesEstimate; size >= minReclaimBytes {
-		db.garbage.add(make([]byte, 9), bytes.Repeat([]byte{0xff}, 9), int64(size))
+		db.garbage.add(keySpan{make([]byte, len(area{})), bytes.Repeat([]byte{0xff}, len(area{}))}, int64(size))
 	}
 	return true
 }
 
 func (db *DB) reclaim(ctx context.Context) error {
 	for _, a := range db.garbage.ripe(db.refusing.Load()) {
-		to := append(a.to, 0)
+		to := a.end()
 		// Rewriting mostly live tables would cost more than it frees. What
 		// was deleted before it reached a table needs no compaction at all.
-		size, err := db.pebble.EstimateDiskUsage(a.from, to)
+		size, err := db.pebble.EstimateDiskUsage(a.first, to)
 		if err == nil && size > minReclaimBytes/2 && int64(size) < 4*a.bytes {
-			err = db.pebble.Compact(ctx, a.from, to, false)
+			err = db.pebble.Compact(ctx, a.first, to, false)
 		} else if int64(size) >= 4*a.bytes {
-			db.garbage.add(a.from, a.to, a.bytes)
+			db.garbage.add(a.keySpan, a.bytes)
 		}
 		if err != nil {
 			return err

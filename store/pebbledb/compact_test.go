@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/wagglemq/waggle/internal/testkit"
@@ -49,7 +50,9 @@ func TestSpaceThatWasFreedBeforeARestartComesBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		options := Options{Dir: "data", FS: vfs.NewMem(), MemoryBytes: 64 << 20}
 		db := mustOpen(t, options)
-		put(t, db, "B", bodies, bodyBytes)
+		for n := range bodies { // as the collector leaves them
+			testkit.OK(t, db.pebble.Set(Space{id: db.shardID}.key(nil, fmt.Appendf(nil, "B%04d", n)), make([]byte, bodyBytes), pebble.NoSync))
+		}
 		testkit.OK(t, db.pebble.Compact(t.Context(), []byte{0}, bytes.Repeat([]byte{0xff}, 9), false))
 		b := store.NewBatch()
 		for n := 1; n < bodies; n++ {

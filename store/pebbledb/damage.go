@@ -69,20 +69,29 @@ func (db *DB) scrub() {
 			return
 		case <-time.After(wait):
 		}
-		keys, err := db.pebble.NewIter(&pebble.IterOptions{LowerBound: from})
-		if err != nil {
-			return
-		}
-		found := keys.First()
-		for bytes := 0; found && bytes < scrubStepBytes; found = keys.Next() {
-			bytes += len(keys.Key()) + len(keys.Value())
-		}
-		if from, wait = nil, scrubInterval; found {
-			from, wait = slices.Clone(keys.Key()), scrubStepBytes*time.Second/scrubBytesPerSecond
-		}
-		if err := keys.Close(); pebble.IsCorruptionError(err) {
+		var err error
+		if from, err = db.scrubStep(from); pebble.IsCorruptionError(err) {
 			db.foundDamage(err)
 			return
 		}
+		if wait = scrubInterval; from != nil {
+			wait = scrubStepBytes * time.Second / scrubBytesPerSecond
+		}
 	}
+}
+
+// scrubStep returns where to go on, or nil at the end.
+func (db *DB) scrubStep(from []byte) (next []byte, err error) {
+	defer db.pins.release(db.pins.take())
+	bytes := 0
+	err = walk(db.pebble, from, nil, func(key, stored []byte) (bool, error) {
+		if bytes >= scrubStepBytes {
+			next = slices.Clone(key)
+			return false, nil
+		}
+		value, err := db.resolve(stored)
+		bytes += len(key) + len(value)
+		return true, err
+	})
+	return next, err
 }

@@ -1,5 +1,5 @@
 // Package pebbledb keeps shards in one Pebble database, on disk or in memory,
-// with one group commit for all of them.
+// with one journal and one group commit for all of them.
 package pebbledb
 
 import (
@@ -29,6 +29,8 @@ type Options struct {
 	MemoryBytes int64
 	// MinFreeBytes is the free disk space below which new data is refused.
 	MinFreeBytes int64
+	// JournalFileBytes is for tests, which want many files.
+	JournalFileBytes int64
 	// Replicated is for a cluster node: it looks for damage, and starts afresh after finding some.
 	Replicated bool
 	Log        *slog.Logger
@@ -43,9 +45,12 @@ const (
 
 // Keys of the database's own space, which is space 0.
 var (
-	groupsKey  = []byte("Dgroups")
+	groupsKey  = []byte("Dgroups") // the last group's number, and its place in the journal
+	secretKey  = []byte("Dsecret")
 	shardIDKey = []byte("Dshard")
 )
+
+func inventoryKey(file uint64) []byte { return binary.BigEndian.AppendUint64([]byte("Dfile"), file) }
 
 // DB is an open data directory.
 type DB struct {
@@ -54,7 +59,12 @@ type DB struct {
 	lock      *pebble.Lock
 	sequencer *store.Sequencer
 	shardID   uint64
-	logBuffer []byte // Pebble closes each log before it opens the next
+
+	filling, writing, applying turn
+	head                       head
+	journal                    journal
+	collector                  collector
+	pins                       pins
 
 	// groups counts the groups ever made durable; see witness.
 	groups    atomic.Uint64
@@ -84,30 +94,47 @@ func Open(o Options) (*DB, error) {
 }
 
 func open(o Options) (*DB, error) {
-	db := &DB{options: o, stop: make(chan struct{}), flushed: make(chan pebble.TableInfo, maxWaitingSinks)}
+	db := &DB{
+		options: o, stop: make(chan struct{}), flushed: make(chan pebble.TableInfo, maxWaitingSinks),
+		filling: make(turn, 1), writing: make(turn, 1), applying: make(turn, 1),
+	}
+	db.journal = journal{fs: o.FS, dir: db.pebbleDir(), fileBytes: o.JournalFileBytes, spares: make(chan uint64, maxSpares)}
+	db.collector = collector{db: db, wake: make(chan struct{}, 1)}
 	db.sequencer = store.NewSequencer(min(max(o.MemoryBytes/64, 2<<20), 16<<20))
 	db.close = sync.OnceValue(db.shutDown)
-	fresh, err := db.claimDirectory()
+	version, err := db.claimDirectory()
 	if err != nil {
 		return nil, err
 	}
-	if err = db.guarded(func() error { return db.load(fresh) }); err != nil {
+	if err = db.guarded(func() error { return db.load(version) }); err != nil {
 		_ = db.guarded(db.release) // after a failed write, closing Pebble may never return
-		if fresh || isEnvironmental(err) {
-			return nil, fmt.Errorf("cannot open the data directory %s: %w", o.Dir, err)
+		if version == 0 || isEnvironmental(err) {
+			return nil, db.unopenable(err)
 		}
 		return nil, db.damaged(err)
 	}
 	db.measureDisk()
-	synced := make(chan *flight, maxFlights)
-	db.workers.Go(func() { db.write(synced) })
-	db.workers.Go(func() { db.confirm(synced) })
+	for range committers {
+		db.workers.Go(db.commit)
+	}
+	if !o.Memory {
+		db.workers.Go(db.collector.run)
+	}
 	db.workers.Go(db.watchDisk)
 	db.workers.Go(db.compact)
 	if o.Replicated {
 		db.workers.Go(db.scrub)
 	}
+	// The first record shows that the disk takes writes, and seals the files of earlier runs.
+	if err := store.Await(db.Space(0), db.Space(0).Commit(store.NewBatch())); err != nil {
+		_ = db.Close()
+		return nil, db.unopenable(err)
+	}
 	return db, nil
+}
+
+func (db *DB) unopenable(cause error) error {
+	return fmt.Errorf("cannot open the data directory %s: %w", db.options.Dir, cause)
 }
 
 // isEnvironmental tells a disk that refuses, say over a quota, from data that is
@@ -130,14 +157,18 @@ func (o Options) withDefaults() Options {
 	if o.MemoryBytes == 0 {
 		o.MemoryBytes = defaultMemoryBytes
 	}
+	if o.JournalFileBytes == 0 {
+		o.JournalFileBytes = min(max(o.MemoryBytes/16, 4<<20), 32<<20)
+	}
 	if o.Log == nil {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
 	return o
 }
 
-func (db *DB) load(fresh bool) (err error) {
-	options := db.pebbleOptions()
+// load opens the database, and brings a new or older directory to the current format.
+func (db *DB) load(version int) (err error) {
+	options, fresh := db.pebbleOptions(), version == 0
 	options.ErrorIfNotExists = !fresh
 	var seen witness
 	if !fresh {
@@ -152,34 +183,42 @@ func (db *DB) load(fresh bool) (err error) {
 	if db.pebble, err = pebble.Open(db.pebbleDir(), options); err != nil {
 		return err
 	}
-	own := db.Space(0)
-	id, err := own.Get(shardIDKey)
-	if err != nil {
+	if err := db.loadSecret(); err != nil {
+		return err
+	} else if err := db.loadJournal(); err != nil {
+		return err
+	} else if found := db.groups.Load(); found < seen.groups {
+		return fmt.Errorf("it holds %d of at least %d commits, so the end of its journal is missing or corrupt", found, seen.groups)
+	} else if err := db.loadShardID(fresh); err != nil || version == formatVersion {
+		return err
+	} else if err := db.flush(); err != nil {
 		return err
 	}
-	if id == nil && fresh {
-		id = binary.BigEndian.AppendUint64(nil, NewID())
-		if err := db.pebble.Set(Space{}.key(nil, shardIDKey), id, pebble.Sync); err != nil {
-			return err
-		}
+	return db.writeFile(formatFile, formatLine(formatVersion))
+}
+
+func (db *DB) loadJournal() error {
+	files, err := db.replayJournal()
+	if err != nil {
+		return err
+	} else if err := db.checkInventories(); err != nil {
+		return err
 	}
-	if len(id) != 8 {
+	return db.collector.inherit(files)
+}
+
+func (db *DB) loadShardID(fresh bool) error {
+	id, err := db.Space(0).Get(shardIDKey)
+	if id == nil && err == nil && fresh {
+		id = binary.BigEndian.AppendUint64(nil, NewID())
+		err = db.pebble.Set(Space{}.key(nil, shardIDKey), id, pebble.NoSync)
+	}
+	if err != nil {
+		return err
+	} else if len(id) != 8 {
 		return errors.New("its shard id is missing")
 	}
 	db.shardID = binary.BigEndian.Uint64(id)
-	groups, err := own.Get(groupsKey)
-	if err != nil {
-		return err
-	}
-	if len(groups) == 8 {
-		db.groups.Store(binary.BigEndian.Uint64(groups))
-	}
-	if fresh {
-		return db.writeFile(formatFile, formatLine(formatVersion))
-	}
-	if found := db.groups.Load(); found < seen.groups {
-		return fmt.Errorf("it holds %d of at least %d commits, so a log file is cut short or missing", found, seen.groups)
-	}
 	return nil
 }
 
@@ -247,7 +286,7 @@ func (db *DB) release() (err error) {
 	if db.pebble != nil {
 		err = db.pebble.Close()
 	}
-	return errors.Join(err, db.lock.Close())
+	return errors.Join(err, db.journal.close(), db.lock.Close())
 }
 
 // guarded runs work, which calls Pebble, and turns Pebble's two ways of giving

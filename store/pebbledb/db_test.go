@@ -47,21 +47,27 @@ func put(t testing.TB, db *DB, prefix string, count, valueBytes int) {
 	}
 }
 
-func contents(db *DB) (map[string]string, error) {
+func contents(db *DB) (map[string]string, error) { return scanAll(db.Shard()) }
+
+func scanAll(view scanner) (map[string]string, error) {
 	all := map[string]string{}
-	return all, db.Shard().Scan(store.FirstKey, store.EndKey, func(key, value []byte) bool {
+	return all, view.Scan(store.FirstKey, store.EndKey, func(key, value []byte) bool {
 		all[string(key)] = string(value)
 		return true
 	})
 }
 
-// usedDirectory has data in a table and in the log.
+// usedDirectory has data in a table, in a journal file that Pebble has flushed, and in one that it has not.
 func usedDirectory(t *testing.T) string {
 	dir := t.TempDir()
-	db := mustOpen(t, Options{Dir: dir})
-	put(t, db, "Btable", 5, 8<<10)
+	db := mustOpen(t, Options{Dir: dir, JournalFileBytes: aheadBytes})
+	put(t, db, "Bflushed", 4, aheadBytes/4)
+	put(t, db, "Btable", 10, largeBytes/2)
 	testkit.OK(t, db.pebble.Flush())
-	put(t, db, "Blog", 5, 8<<10)
+	testkit.OK(t, db.Close())
+	db = mustOpen(t, Options{Dir: dir})
+	testkit.OK(t, db.pebble.Flush())
+	put(t, db, "Breplayed", 5, largeBytes)
 	testkit.OK(t, db.Close())
 	return dir
 }
@@ -73,16 +79,20 @@ func TestDamageIsNamed(t *testing.T) {
 			return errors.Join(err, os.WriteFile(path, change(data), 0o600))
 		}
 	}
-	used := func(data []byte) int { return len(bytes.TrimRight(data, "\x00")) } // a log has zeros ahead of its end
+	used := func(data []byte) int { return len(bytes.TrimRight(data, "\x00")) } // the journal has zeros ahead of its end
 	cut := edit(func(data []byte) []byte { return data[:used(data)/2] })
 	flip := edit(func(data []byte) []byte { data[used(data)/3] ^= 1; return data })
 	for name, c := range map[string]struct {
 		files  string
 		damage func(path string) error
 	}{
-		"missing log":      {"db/*.log", os.Remove},
-		"cut log":          {"db/*.log", cut},
-		"corrupt log":      {"db/*.log", flip},
+		"missing journal":  {"db/*.journal", os.Remove},
+		"missing old file": {"db/000001.journal", os.Remove},
+		"cut old file":     {"db/000001.journal", cut},
+		"corrupt old file": {"db/000001.journal", flip},
+		"missing new file": {"db/000003.journal", os.Remove},
+		"cut new file":     {"db/000003.journal", cut},
+		"corrupt new file": {"db/000003.journal", flip},
 		"missing table":    {"db/*.sst", os.Remove},
 		"cut table":        {"db/*.sst", cut},
 		"corrupt table":    {"db/*.sst", flip},
@@ -140,7 +150,7 @@ func TestStartOnFailingDiskReturnsAnError(t *testing.T) {
 		db := mustOpen(t, Options{Dir: "data", FS: disk})
 		put(t, db, "B", 3, 100)
 		testkit.OK(t, db.Close())
-		// This file is written after the log has been replayed into a table.
+		// This file is written late in Pebble's start.
 		_, err := Open(Options{Dir: "data", FS: errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if op.Kind == errorfs.OpCreate && strings.HasSuffix(op.Path, ".dbtmp") {
 				return fs.ErrPermission

@@ -1,6 +1,9 @@
 package pebbledb
 
 import (
+	"errors"
+	"os"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sys/unix"
 )
@@ -16,4 +19,17 @@ func setDirect(file vfs.File, on bool) bool {
 	}
 	_, err = unix.FcntlInt(file.Fd(), unix.F_SETFL, flags)
 	return err == nil
+}
+
+// writeTogether writes pieces in one system call, as far as that goes, and returns how many bytes it wrote.
+func writeTogether(file vfs.File, pieces [][]byte, offset int64) (int, error) {
+	const maxPieces = 1024
+	if len(pieces) == 1 || file.Fd() == vfs.InvalidFd {
+		return 0, nil
+	}
+	for {
+		if n, err := unix.Pwritev(int(file.Fd()), pieces[:min(len(pieces), maxPieces)], offset); !errors.Is(err, unix.EINTR) {
+			return n, os.NewSyscallError("pwritev", err)
+		}
+	}
 }

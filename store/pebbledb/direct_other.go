@@ -5,3 +5,5 @@ package pebbledb
 import "github.com/cockroachdb/pebble/v2/vfs"
 
 func setDirect(vfs.File, bool) bool { return false }
+
+func writeTogether(vfs.File, [][]byte, int64) (int, error) { return 0, nil }

@@ -12,17 +12,18 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// formatVersion covers everything in a data directory and in a backup: these
-// files, the engine's keys and records, and the cluster's.
-const formatVersion = 1
+// formatVersion covers everything in a data directory: these files, the engine's
+// keys and records, and the cluster's. Format 1 had Pebble's log in place of the
+// journal. Pebble reads that as it opens, so it needs no more than a secret.
+const formatVersion = 2
 
 // The entries of a data directory.
 const (
 	// formatFile is written last when a directory is set up.
 	formatFile = "FORMAT"
 	// witnessFile holds a recent count of durable groups, and the manifest's
-	// length. A database that has less has lost a log file, or the end of a
-	// log or of the manifest, which Pebble cannot tell from a crash.
+	// length. A database that has less has lost the end of the journal or of
+	// the manifest, which otherwise looks like a crash.
 	witnessFile = "WITNESS"
 	// restoringFile marks a restore that has not finished.
 	restoringFile = "RESTORING"
@@ -34,37 +35,38 @@ func formatLine(version int) string { return fmt.Sprintf("waggle data format %d\
 func (db *DB) path(name string) string { return db.options.FS.PathJoin(db.options.Dir, name) }
 func (db *DB) pebbleDir() string       { return db.path(pebbleFolder) }
 
-// claimDirectory checks the format before it touches anything, then takes the lock.
-func (db *DB) claimDirectory() (fresh bool, err error) {
+// claimDirectory checks the format before it touches anything, then takes the
+// lock. A new directory has version 0.
+func (db *DB) claimDirectory() (version int, err error) {
 	dir := db.options.Dir
 	names, err := db.options.FS.List(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return false, fmt.Errorf("cannot read the data directory %s: %w; choose another with --data", dir, err)
+		return 0, fmt.Errorf("cannot read the data directory %s: %w; choose another with --data", dir, err)
 	}
-	fresh = !slices.Contains(names, formatFile)
+	fresh := !slices.Contains(names, formatFile)
 	switch {
 	case slices.Contains(names, restoringFile):
-		return false, fmt.Errorf("a restore into %s has not finished; empty the directory and restore again", dir)
+		return 0, fmt.Errorf("a restore into %s has not finished; empty the directory and restore again", dir)
 	case slices.Contains(names, damagedFile):
 		found, _ := db.readFile(damagedFile)
-		return false, db.damaged(errors.New(found))
+		return 0, db.damaged(errors.New(found))
 	case fresh && slices.Contains(names, witnessFile):
-		return false, db.damaged(errors.New("its " + formatFile + " file is missing"))
+		return 0, db.damaged(errors.New("its " + formatFile + " file is missing"))
 	case !fresh:
-		if err := db.checkFormat(); err != nil {
-			return false, err
+		if version, err = db.readFormat(); err != nil {
+			return 0, err
 		}
 	}
 	if err := db.makeFolders(); err != nil {
-		return false, db.unwritable(err)
+		return 0, db.unwritable(err)
 	}
 	db.lock, err = pebble.LockDirectory(db.pebbleDir(), db.options.FS)
 	if _, notOpened := errors.AsType[*fs.PathError](err); notOpened {
-		return false, db.unwritable(err)
+		return 0, db.unwritable(err)
 	} else if err != nil {
-		return false, fmt.Errorf("the data directory %s is in use by another Waggle; stop that one, or choose another with --data", dir)
+		return 0, fmt.Errorf("the data directory %s is in use by another Waggle; stop that one, or choose another with --data", dir)
 	}
-	return fresh, nil
+	return version, nil
 }
 
 func (db *DB) unwritable(cause error) error {
@@ -72,20 +74,19 @@ func (db *DB) unwritable(cause error) error {
 		db.options.Dir, cause)
 }
 
-func (db *DB) checkFormat() error {
+func (db *DB) readFormat() (version int, _ error) {
 	text, err := db.readFile(formatFile)
 	if err != nil {
-		return fmt.Errorf("cannot read the data directory %s: %w", db.options.Dir, err)
+		return 0, fmt.Errorf("cannot read the data directory %s: %w", db.options.Dir, err)
 	}
-	var version int
 	if _, err := fmt.Sscanf(text, "waggle data format %d\n", &version); err != nil || version < 1 {
-		return db.damaged(errors.New("its " + formatFile + " file is unreadable"))
+		return 0, db.damaged(errors.New("its " + formatFile + " file is unreadable"))
 	}
 	if version > formatVersion {
-		return fmt.Errorf("the data directory %s has format %d, and this Waggle reads up to %d; "+
+		return 0, fmt.Errorf("the data directory %s has format %d, and this Waggle reads up to %d; "+
 			"run the newer Waggle that wrote it (nothing was changed)", db.options.Dir, version, formatVersion)
 	}
-	return nil
+	return version, nil
 }
 
 // makeFolders also syncs the parents of what it makes, or a power cut could take the whole directory.
@@ -101,15 +102,15 @@ func (db *DB) makeFolders() error {
 		return err
 	}
 	for _, parent := range parents {
-		if err := db.syncFolder(parent); err != nil {
+		if err := syncFolder(db.options.FS, parent); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (db *DB) syncFolder(path string) error {
-	folder, err := db.options.FS.OpenDir(path)
+func syncFolder(disk vfs.FS, path string) error {
+	folder, err := disk.OpenDir(path)
 	if err != nil {
 		return err
 	}
@@ -139,7 +140,7 @@ func (db *DB) writeFile(name, text string) error {
 	if err := db.options.FS.Rename(draft, db.path(name)); err != nil {
 		return err
 	}
-	return db.syncFolder(db.options.Dir)
+	return syncFolder(db.options.FS, db.options.Dir)
 }
 
 // witness is what was durable a moment ago.

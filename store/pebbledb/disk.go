@@ -21,9 +21,7 @@ type Stats struct {
 func (db *DB) Stats() Stats {
 	stats := Stats{FreeBytes: -1}
 	_ = db.read(func() error {
-		metrics := db.pebble.Metrics()
-		// Pebble knows the size of a log file only once it has closed it.
-		stats.DiskBytes = int64(metrics.DiskSpaceUsage() + metrics.WAL.Size - min(metrics.WAL.Size, metrics.WAL.PhysicalSize))
+		stats.DiskBytes = int64(db.pebble.Metrics().DiskSpaceUsage()) + db.journal.diskBytes.Load()
 		return nil
 	})
 	if usage, err := db.options.FS.GetDiskUsage(db.options.Dir); err == nil {
@@ -57,7 +55,7 @@ func (db *DB) measureDisk() {
 }
 
 func (db *DB) writable() error {
-	// Data is written twice, to the log and to a table, before the log is reused.
+	// Data may be written twice, to the journal and to a table, before the journal is reused.
 	if 2*db.written.Load() < db.freeBytes.Load() {
 		return nil
 	}

@@ -11,12 +11,15 @@ import (
 
 func (db *DB) pebbleOptions() *pebble.Options {
 	memory := db.options.MemoryBytes
-	// A message that is consumed before its memtable fills never reaches a table.
-	memTable := min(max(memory/16, 4<<20), 128<<20)
+	memTable := min(max(memory/64, 4<<20), 32<<20)
+	if db.options.Memory { // where it has the large values too
+		memTable = min(max(memory/16, 4<<20), 128<<20)
+	}
 	options := &pebble.Options{
 		FS:                 pebbleFS{db.options.FS, db},
 		Lock:               db.lock,
 		FormatMajorVersion: pebble.FormatValueSeparation,
+		DisableWAL:         true, // the journal is its log
 		MemTableSize:       uint64(memTable),
 		// Pebble charges its memtables to the cache.
 		CacheSize: 2*memTable + memory/64,
@@ -46,7 +49,7 @@ func (db *DB) pebbleOptions() *pebble.Options {
 // keepBodiesApart ends a table wherever message bodies begin or end. The tables
 // of a backlog then overlap no others, and compactions move them unread.
 func keepBodiesApart(first []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
-	const spaceBytes, twin = 8, store.BulkKind + 'a' - 'A'
+	const twin = store.BulkKind + store.LocalShift
 	if len(first) <= spaceBytes {
 		return pebble.SpanPolicy{}, nil, nil
 	}

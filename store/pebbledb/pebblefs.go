@@ -40,25 +40,15 @@ func (f folderFile) Sync() error {
 	return nil
 }
 
-// ReuseForWrite is called only for logs.
-func (f pebbleFS) ReuseForWrite(old, path string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	file, err := f.FS.ReuseForWrite(old, path, category)
-	f.db.haltOn(err)
-	return f.db.newLogFile(file), nil
-}
-
 func (f pebbleFS) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := f.FS.Create(path, category)
 	name := f.PathBase(path)
-	if strings.HasSuffix(name, ".log") {
-		f.db.haltOn(err)
-		return f.db.newLogFile(file), nil
-	} else if err != nil || !strings.HasPrefix(name, "MANIFEST-") {
+	if err != nil || !strings.HasPrefix(name, "MANIFEST-") {
 		return file, err
 	}
 	// Pebble syncs the folder only after it has made the marker that points
 	// here, so a power cut could keep the marker and lose the manifest.
-	f.db.haltOn(f.db.syncFolder(f.PathDir(path)))
+	f.db.haltOn(syncFolder(f.FS, f.PathDir(path)))
 	return &manifestFile{File: file, db: f.db, written: manifestMark{name: name}}, nil
 }
 

@@ -1,7 +1,6 @@
 package pebbledb
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 
@@ -40,40 +39,63 @@ func (s Space) Fail(cause error) { s.db.foundDamage(cause) }
 // Get implements [store.Reader].
 func (s Space) Get(key []byte) (value []byte, err error) {
 	err = s.db.read(func() error {
+		defer s.db.pins.release(s.db.pins.take())
 		found, closer, err := s.db.pebble.Get(s.key(nil, key))
 		if errors.Is(err, pebble.ErrNotFound) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		if value = bytes.Clone(found); value == nil {
-			value = []byte{}
+		stored := append([]byte{}, found...)
+		if err = closer.Close(); err == nil {
+			value, err = s.db.resolve(stored)
 		}
-		return closer.Close()
+		return err
 	})
 	return value, err
 }
 
 // Scan implements [store.Reader].
 func (s Space) Scan(from, to []byte, visit func(key, value []byte) bool) error {
-	return s.db.read(func() error { return s.scan(s.db.pebble, from, to, visit) })
+	defer s.db.pins.release(s.db.pins.take())
+	return s.scan(s.db.pebble, from, to, visit)
 }
 
 func (s Space) scan(source pebble.Reader, from, to []byte, visit func(key, value []byte) bool) error {
-	keys, err := source.NewIter(&pebble.IterOptions{LowerBound: s.key(nil, from), UpperBound: s.key(nil, to)})
+	return s.db.read(func() error {
+		return walk(source, s.key(nil, from), s.key(nil, to), func(key, stored []byte) (bool, error) {
+			value, err := s.db.resolve(stored)
+			return err == nil && visit(key[spaceBytes:], value), err
+		})
+	})
+}
+
+// walk visits what Pebble holds in [from, to), with references as they are.
+func walk(source pebble.Reader, from, to []byte, visit func(key, stored []byte) (more bool, err error)) error {
+	keys, err := source.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return err
 	}
-	for found := keys.First(); found; found = keys.Next() {
-		value, err := keys.ValueAndErr()
-		if err != nil {
-			return errors.Join(err, keys.Close())
-		}
-		if !visit(keys.Key()[8:], value) {
-			break
+	for more := keys.First(); more; more = more && err == nil && keys.Next() {
+		var stored []byte
+		if stored, err = keys.ValueAndErr(); err == nil {
+			more, err = visit(keys.Key(), stored)
 		}
 	}
-	return keys.Close()
+	return errors.Join(err, keys.Close())
+}
+
+// resolve returns the value that Pebble holds or refers to. The caller has a pin.
+func (db *DB) resolve(stored []byte) ([]byte, error) {
+	r, is := db.journal.secret.readReference(stored)
+	if !is {
+		return stored, nil
+	}
+	value, err := db.journal.read(r)
+	if errors.Is(err, errCorrupt) {
+		db.foundDamage(err)
+	}
+	return value, err
 }
 
 // read keeps the database open during work. Reads may nest, so it never
@@ -92,7 +114,9 @@ func (db *DB) read(work func() error) error {
 // Snapshot returns a fixed view of the space, which the caller closes before the database.
 func (s Space) Snapshot() (view store.Snapshot, err error) {
 	err = s.db.read(func() error {
-		view = snapshot{s, s.db.pebble.NewSnapshot()}
+		pin := s.db.pins.take()
+		view = snapshot{s, s.db.pebble.NewSnapshot(), pin}
+		s.db.pins.narrow(pin, s.db.journal.newest.Load())
 		return nil
 	})
 	return view, err
@@ -101,10 +125,14 @@ func (s Space) Snapshot() (view store.Snapshot, err error) {
 type snapshot struct {
 	space  Space
 	pebble *pebble.Snapshot
+	pin    *pin
 }
 
 func (v snapshot) Scan(from, to []byte, visit func(key, value []byte) bool) error {
-	return v.space.db.read(func() error { return v.space.scan(v.pebble, from, to, visit) })
+	return v.space.scan(v.pebble, from, to, visit)
 }
 
-func (v snapshot) Close() { _ = v.space.db.read(v.pebble.Close) }
+func (v snapshot) Close() {
+	_ = v.space.db.read(v.pebble.Close)
+	v.space.db.pins.release(v.pin)
+}

@@ -1,0 +1,255 @@
+package pebbledb
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	collectInterval = 500 * time.Millisecond
+	// A file that is less than two thirds live has its values moved into Pebble.
+	// They may be about to go anyway, so it must first lie still for its live share of movePatience.
+	movePatience = 10 * time.Second
+	// recountInterval catches what no hint tells of, such as a value that was overwritten.
+	recountInterval = time.Hour
+	// maxCountsPerRound lets files come up for reuse while a deep backlog is counted.
+	maxCountsPerRound = 32
+)
+
+// collector wins the journal's space back. A file may go when Pebble has flushed
+// all of its groups and has no reference to it, and no read still has one.
+type collector struct {
+	deletionLog
+	db *DB
+	// applied is the file of the last group that Pebble has. Those before it are sealed.
+	applied atomic.Uint64
+	wake    chan struct{}
+
+	// The rest belongs to the collector's goroutine.
+	unsealed []uint64 // found at the start
+	next     uint64   // the first file of this run that is not in files yet
+	files    []*sealedFile
+	spent    []*sealedFile
+}
+
+type sealedFile struct {
+	inventory
+	number           uint64
+	size             int64
+	liveBytes        int64 // as counted, less the hints since
+	counted, changed time.Time
+	spentAt          uint64 // by the clock of the pins
+}
+
+// inherit takes over the files of earlier runs.
+func (c *collector) inherit(files []uint64) error {
+	c.unsealed, c.next = files, c.db.head.at.file
+	for _, number := range files {
+		size, err := c.db.journal.sizeOf(number)
+		if err != nil {
+			return err
+		}
+		c.db.journal.diskBytes.Add(size)
+	}
+	return nil
+}
+
+func (c *collector) noteApplied(file uint64) {
+	if c.applied.Load() != file {
+		c.applied.Store(file)
+		c.hurry()
+	}
+}
+
+func (c *collector) hurry() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (c *collector) run() {
+	defer c.db.failOnPanic()
+	checks := time.NewTicker(collectInterval)
+	defer checks.Stop()
+	for {
+		select {
+		case <-c.db.stop:
+			return
+		case <-c.wake:
+		case <-checks.C:
+		}
+		if err := c.round(time.Now()); err != nil {
+			if !errors.Is(err, errClosed) {
+				c.db.failWrite(err)
+			}
+			return
+		}
+	}
+}
+
+func (c *collector) round(now time.Time) error {
+	deleted, known, spent := c.drain(), len(c.files), len(c.spent)
+	for _, f := range c.files {
+		deleted.charge(f, now)
+	}
+	if err := c.adoptSealed(now); err != nil {
+		return err
+	}
+	sealed := len(c.files) > known
+	if err := c.review(now); err != nil {
+		return err
+	}
+	// A flush for each file also bounds what a restart has to replay.
+	if sealed || len(c.spent) > spent {
+		if err := c.db.flush(); err != nil {
+			return err
+		}
+	}
+	return c.retire()
+}
+
+func (c *collector) adoptSealed(now time.Time) error {
+	applied := c.applied.Load()
+	if applied == 0 {
+		return nil // a restart would replay from an inherited file
+	}
+	numbers := c.unsealed
+	for c.unsealed = nil; c.next < applied; c.next++ {
+		numbers = append(numbers, c.next)
+	}
+	for _, number := range numbers {
+		f := &sealedFile{number: number, changed: now}
+		record, err := c.db.Space(0).Get(inventoryKey(number))
+		if record != nil {
+			f.inventory, err = readInventory(record)
+		}
+		if err == nil {
+			f.size, err = c.db.journal.sizeOf(number)
+		}
+		if err != nil {
+			return err
+		}
+		c.files = append(c.files, f)
+	}
+	return nil
+}
+
+// review counts and empties the files that are due, and lists the empty ones as spent.
+func (c *collector) review(now time.Time) error {
+	urgent, counts, moved := c.db.refusing.Load(), 0, int64(0)
+	for _, f := range slices.Backward(c.files) {
+		if now.Sub(f.counted) < recountInterval && !f.worthEmptying(now, urgent) {
+			continue
+		} else if counts++; counts > maxCountsPerRound || moved >= c.db.journal.fileBytes {
+			c.hurry()
+			break
+		}
+		if err := c.count(f, now); err != nil {
+			return err
+		} else if !f.worthEmptying(now, urgent) {
+			continue
+		}
+		if f.liveBytes > 0 {
+			if err := c.eachReference(f, c.move); err != nil {
+				return err
+			}
+		}
+		if err := c.db.pebble.Delete(Space{}.key(nil, inventoryKey(f.number)), pebble.NoSync); err != nil {
+			return err
+		}
+		f.spentAt, moved = c.db.pins.tick(), moved+f.liveBytes
+		c.spent = append(c.spent, f)
+	}
+	c.files = slices.DeleteFunc(c.files, func(f *sealedFile) bool { return f.spentAt != 0 })
+	return nil
+}
+
+func (f *sealedFile) worthEmptying(now time.Time, urgent bool) bool {
+	share := float64(f.liveBytes) / float64(max(f.size, 1))
+	return share < 2.0/3 && (urgent || now.Sub(f.changed).Seconds() >= share*movePatience.Seconds())
+}
+
+func (c *collector) count(f *sealedFile, now time.Time) error {
+	f.liveBytes, f.counted = 0, now
+	return c.eachReference(f, func(_, _ []byte, r reference) error {
+		f.liveBytes += int64(r.size)
+		return nil
+	})
+}
+
+// eachReference misses none, since a sealed file gets no new ones.
+func (c *collector) eachReference(f *sealedFile, visit func(key, stored []byte, r reference) error) (err error) {
+	for _, span := range f.spans {
+		err = walk(c.db.pebble, span.first, span.end(), func(key, stored []byte) (more bool, err error) {
+			if r, is := c.db.journal.secret.readReference(stored); is && r.file == f.number {
+				err = visit(key, stored, r)
+			}
+			return true, err
+		})
+		if err != nil {
+			break
+		}
+	}
+	return err
+}
+
+// move puts a value in the place of its reference, unless a commit has changed
+// the key. That needs no record: the file stays until Pebble has flushed.
+func (c *collector) move(key, stored []byte, _ reference) error {
+	db := c.db
+	value, err := db.resolve(stored)
+	if err != nil {
+		return err
+	} else if !db.take(db.applying) {
+		return db.sequencer.Err()
+	}
+	defer db.applying.pass()
+	current, closer, err := db.pebble.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	unchanged := bytes.Equal(current, stored)
+	if err := closer.Close(); err != nil || !unchanged {
+		return err
+	}
+	db.written.Add(int64(len(value)))
+	return db.pebble.Set(key, value, pebble.NoSync)
+}
+
+func (c *collector) retire() (err error) {
+	c.spent = slices.DeleteFunc(c.spent, func(f *sealedFile) bool {
+		if c.db.pins.hold(f.number, f.spentAt) {
+			return false
+		}
+		err = errors.Join(err, c.db.journal.retire(f.number, f.size))
+		return true
+	})
+	if err == nil && c.db.refusing.Load() {
+		err = c.db.journal.removeSpares()
+	}
+	return err
+}
+
+// flush returns once all that Pebble has been given is in its tables.
+func (db *DB) flush() error {
+	flushed, err := db.pebble.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return nil
+	case <-db.stop:
+		return errClosed
+	case <-db.sequencer.Failed():
+		return db.sequencer.Err()
+	}
+}

@@ -1,0 +1,60 @@
+package pebbledb
+
+import (
+	"math"
+	"sync"
+)
+
+// pins keeps journal files for the reads that may still find a reference to them.
+type pins struct {
+	mu    sync.Mutex
+	clock uint64
+	held  map[*pin]struct{}
+}
+
+// pin holds the files up to newest that were not spent when it was taken.
+type pin struct{ since, newest uint64 }
+
+// take must come before the read looks at Pebble.
+func (p *pins) take() *pin {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.held == nil {
+		p.held = map[*pin]struct{}{}
+	}
+	taken := &pin{since: p.clock, newest: math.MaxUint64}
+	p.held[taken] = struct{}{}
+	return taken
+}
+
+// narrow lets later files go while a snapshot lives.
+func (p *pins) narrow(taken *pin, newest uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	taken.newest = newest
+}
+
+func (p *pins) release(taken *pin) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.held, taken)
+}
+
+// tick returns a time later than that of every pin so far.
+func (p *pins) tick() uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.clock++
+	return p.clock
+}
+
+func (p *pins) hold(file, spentAt uint64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for taken := range p.held {
+		if taken.since < spentAt && taken.newest >= file {
+			return true
+		}
+	}
+	return false
+}
