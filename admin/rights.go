@@ -105,9 +105,9 @@ func (c *Call) queue(anyOf ...engine.Permission) (engine.QueueDetail, error) {
 func (c *Call) noSuchQueue(name string) error {
 	hint := "queues are created on first use, so nothing has used this name, or it was deleted"
 	queues, topics := c.queues(), c.topics()
-	subscription := subscriptionQueue(name)
+	subscription := engine.SubscriptionQueue(name)
 	if _, member, ok := strings.Cut(name, "::"); ok {
-		subscription = subscriptionQueue(member)
+		subscription = engine.SubscriptionQueue(member)
 	}
 	if slices.ContainsFunc(queues, func(q engine.QueueInfo) bool { return q.Name == subscription }) {
 		hint = fmt.Sprintf("did you mean the subscription %q?", subscription)

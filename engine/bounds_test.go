@@ -1,13 +1,11 @@
 package engine
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,27 +17,14 @@ import (
 // bounded is a rig whose queue "q" and topic "t" have the policy under test.
 type bounded struct {
 	*rig
-	conn  *Conn
-	logMu sync.Mutex
-	lines bytes.Buffer
-}
-
-func (b *bounded) Write(line []byte) (int, error) {
-	b.logMu.Lock()
-	defer b.logMu.Unlock()
-	return b.lines.Write(line)
-}
-
-func (b *bounded) logged() string {
-	b.logMu.Lock()
-	defer b.logMu.Unlock()
-	return b.lines.String()
+	conn *Conn
+	log  testkit.Log
 }
 
 func withBounds(t *testing.T, change func(*Policy), test func(*bounded)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &bounded{}
-		b.rig = newRig(t, Options{MemoryBytes: 64 << 10, Log: slog.New(slog.NewTextHandler(b, nil)), Settings: Settings{Policy: func(a Address) Policy {
+		b.rig = newRig(t, Options{MemoryBytes: 64 << 10, Log: slog.New(slog.NewTextHandler(&b.log, nil)), Settings: Settings{Policy: func(a Address) Policy {
 			p := DefaultPolicy(a.Kind)
 			if a.Name == "q" || a.Name == "t" {
 				change(&p)
@@ -183,7 +168,7 @@ func TestStalledSubscriberIsNamedThenClosed(t *testing.T) {
 		pass(5)
 		b.settled(b.conn)
 		time.Sleep(time.Minute)
-		if log := b.logged(); strings.Count(log, "not keeping up") != 1 || !strings.Contains(log, "sleepy:1") {
+		if log := b.log.String(); strings.Count(log, "not keeping up") != 1 || !strings.Contains(log, "sleepy:1") {
 			b.Fatalf("the log should name the subscriber once: %s", log)
 		}
 		pass(10)

@@ -95,7 +95,21 @@ func errSubscriptionDiffers(q *queue) error {
 		q.description())
 }
 
-var nameEscaper = strings.NewReplacer("%", "%25", ":", "%3A")
+var (
+	nameEscaper   = strings.NewReplacer("%", "%25", ":", "%3A")
+	nameUnescaper = strings.NewReplacer("%25", "%", "%3A", ":")
+)
+
+// SubscriptionQueue returns the name of a shared durable subscription's queue.
+func SubscriptionQueue(name string) string {
+	return subscriptionQueueName(Subscription{Name: name, Durable: true, Global: true}, "")
+}
+
+// SubscriptionOf is the inverse of [SubscriptionQueue].
+func SubscriptionOf(queue string) (name string, is bool) {
+	name = nameUnescaper.Replace(strings.TrimPrefix(queue, durablePrefix))
+	return name, queue == SubscriptionQueue(name)
+}
 
 func subscriptionQueueName(sub Subscription, clientID string) string {
 	name := sharedPrefix

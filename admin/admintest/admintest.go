@@ -3,14 +3,12 @@
 package admintest
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -33,7 +31,7 @@ type Broker struct {
 	http    *http.Client
 	checker *checker
 	ahead   atomic.Int64
-	log     syncBuffer
+	log     testkit.Log
 }
 
 // Start runs a broker with the given configuration until the test ends. adjust may change the API's options.
@@ -86,24 +84,11 @@ func (b *Broker) Client(user string) *client.Client {
 
 // AuditLog returns what has been logged so far.
 func (b *Broker) AuditLog() string {
-	b.log.mutex.Lock()
-	defer b.log.mutex.Unlock()
-	return b.log.buffer.String()
+	return b.log.String()
 }
 
 // Unexercised lists the operations of openapi.json that have not yet answered with success.
 func (b *Broker) Unexercised() []string { return b.checker.unexercised() }
-
-type syncBuffer struct {
-	mutex  sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (s *syncBuffer) Write(p []byte) (int, error) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	return s.buffer.Write(p)
-}
 
 // Eventually waits for a condition.
 var Eventually = testkit.Poller(20*time.Second, 2*time.Millisecond)

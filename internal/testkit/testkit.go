@@ -2,6 +2,8 @@
 package testkit
 
 import (
+	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -33,4 +35,22 @@ func Poller(patience, pause time.Duration) func(t testing.TB, what string, holds
 			}
 		}
 	}
+}
+
+// Log is a buffer that is read while others write to it.
+type Log struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *Log) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *Log) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
 }
