@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"io"
 	"sync"
 	"time"
@@ -129,6 +130,23 @@ func (e *Engine) readSegment(blob blobID) (*segment, error) {
 		return nil, err
 	}
 	return decodeSegment(data)
+}
+
+// readSegments reads a few at a time, since each may wait for the disk.
+func (e *Engine) readSegments(blobs []blobID) ([]*segment, error) {
+	const maxReaders = 4
+	bodies := make([]*segment, len(blobs))
+	var errs [maxReaders]error
+	var readers sync.WaitGroup
+	for first := range min(maxReaders, len(blobs)) {
+		readers.Go(func() {
+			for n := first; n < len(blobs) && errs[first] == nil; n += maxReaders {
+				bodies[n], errs[first] = e.readSegment(blobs[n])
+			}
+		})
+	}
+	readers.Wait()
+	return bodies, cmp.Or(errs[:]...)
 }
 
 // sweeper deletes the blobs that have lost their last owner.

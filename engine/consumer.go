@@ -91,6 +91,11 @@ func (c *Consumer) Address() Address { return c.address }
 // keepsGroups is true of a client's consumer, which the queue's rules are for.
 func (c *Consumer) keepsGroups() bool { return !c.browser && !c.operator && !c.collects }
 
+// plain is true of a client's consumer for which a dispatch does no more than fill its outbox.
+func (c *Consumer) plain() bool {
+	return c.keepsGroups() && c.borrower == nil && c.lender == nil && !c.draining && !c.closed
+}
+
 // rank orders consumers. While a queue is spread, those on this shard come
 // before their equals elsewhere, so that balanced work stays off the network.
 func (c *Consumer) rank() int64 {
@@ -153,17 +158,23 @@ func (q *queue) attach(c *Consumer, now int64) {
 // soon as nothing more is available, and Take says so.
 func (c *Consumer) Allow(credit int64, drain bool) {
 	c.conn.Flush()
-	c.queue.engine.with(c.queue, func(s *step) {
-		if c.closed {
-			return
-		}
+	defer crashOnPanic()
+	s := c.queue.engine.beginOn(c.queue)
+	// One that had room has been given all that there is for it.
+	sated := c.plain() && c.room() > 0 && !drain && credit >= c.allowed
+	if !c.closed {
 		c.allowed, c.draining, c.drained = max(credit, 0), drain, false
 		c.peakCredit = max(c.peakCredit, c.allowed)
 		c.returnOutbox(s, int(min(c.allowed, int64(len(c.outbox)))))
 		if c.borrower != nil && drain {
 			c.borrower.startDrain(s.now)
 		}
-	})
+	}
+	if sated {
+		s.leave()
+	} else {
+		s.finish()
+	}
 }
 
 // returnOutbox puts back all but the first keep messages, which the client never saw.

@@ -123,9 +123,7 @@ func (c *Conn) applySettlements() {
 	defer crashOnPanic()
 	for rest := c.settlements; len(rest) > 0; {
 		q := rest[0].ref.consumer.queue
-		s := c.engine.begin()
-		s.queues = append(s.queues, q)
-		s.lock()
+		s := c.engine.beginOn(q)
 		for ; len(rest) > 0 && rest[0].ref.consumer.queue == q; rest = rest[1:] {
 			c.applySettlement(s, q, &rest[0])
 		}

@@ -101,12 +101,9 @@ func (q *queue) read(wanted load) error {
 	if stretch.to != 0 {
 		return q.readSpan(wanted, stretch)
 	}
-	bodies := make([]*segment, len(blobs))
-	for n, blob := range blobs {
-		var err error
-		if bodies[n], err = e.readSegment(blob); err != nil {
-			return err
-		}
+	bodies, err := e.readSegments(blobs)
+	if err != nil {
+		return err
 	}
 	var damage error
 	e.with(q, func(s *step) {
@@ -164,17 +161,21 @@ func (q *queue) readSpan(wanted load, stretch span) error {
 	}
 	runs = slices.DeleteFunc(runs, func(r *run) bool { return r.first >= stretch.to })
 	slices.SortFunc(runs, func(a, b *run) int { return cmp.Compare(a.first, b.first) })
+	var blobs []blobID
 	for _, r := range runs {
-		stretch.from = min(stretch.from, r.first)
-		if wanted.bytes == 0 {
-			continue
+		if stretch.from = min(stretch.from, r.first); wanted.bytes > 0 {
+			blobs = append(blobs, r.blob)
 		}
-		var err error
-		if r.body, err = e.readSegment(r.blob); err != nil {
-			return err
-		} else if err = r.fits(r.body); err != nil {
+	}
+	bodies, err := e.readSegments(blobs)
+	if err != nil {
+		return err
+	}
+	for n, body := range bodies {
+		if err := runs[n].fits(body); err != nil {
 			return err
 		}
+		runs[n].body = body
 	}
 	e.with(q, func(s *step) {
 		q.lanes[wanted.lane].warm(stretch.from, stretch.to, runs)
@@ -193,132 +194,4 @@ func (q *queue) readSpan(wanted load, stretch span) error {
 		}
 	})
 	return nil
-}
-
-// trimIfLarge pages out once the queue, or the whole engine, holds too much.
-func (q *queue) trimIfLarge(s *step) {
-	e := q.engine
-	if q.residentBytes > max(q.trimAt, e.memoryBudget()/4) {
-		q.trim(s, 2*e.readAheadBytes())
-		q.trimAt = q.residentBytes + e.memoryBudget()/8
-	} else if q.residentBytes < e.memoryBudget()/8 {
-		q.trimAt = 0
-	}
-	if e.memory.Load() > e.memoryBudget() {
-		e.relieveMemory()
-	}
-}
-
-// trim pages out everything but the first aheadBytes at each consumer's cursor.
-// With none ahead, it keeps only the run that a consumer with room waits on.
-func (q *queue) trim(s *step, aheadBytes int64) {
-	for priority, l := range q.eachLane {
-		var cursors []uint64
-		for _, c := range q.consumers {
-			if cur := &c.scan.cursors[priority]; c.served && (aheadBytes > 0 || c.finding == pending) {
-				cursors = append(append(cursors, cur.seq), cur.behind[:min(len(cur.behind), 1)]...)
-			}
-		}
-		if q.janitor != nil {
-			cursors = append(cursors, q.janitor.cursors[priority].seq)
-		}
-		slices.Sort(cursors)
-		allowance, cooled := int64(0), false
-		for _, r := range l.runs {
-			for ; len(cursors) > 0 && cursors[0] < r.end(); cursors = cursors[1:] {
-				allowance = max(aheadBytes, 1)
-			}
-			if allowance > 0 && r.ready > 0 {
-				allowance -= r.footprint() + max(r.liveBytes, int64(r.blobBytes))
-				continue
-			}
-			if len(q.leaving) == 0 || r != q.leaving[0].run { // or its mover would read it again for ever
-				cooled = q.pageOut(s, r) || cooled
-			}
-		}
-		if cooled {
-			l.cool()
-		}
-	}
-}
-
-// pageOut drops a run's body, and reports whether the run itself could go too.
-func (q *queue) pageOut(s *step, r *run) bool {
-	q.pagedOut = true
-	if r.blob == 0 {
-		q.compact(s, r)
-	}
-	if r.pinned() {
-		q.dropBody(r)
-		return false
-	}
-	if !r.stored {
-		s.touch(r)
-	}
-	q.expiryFrom = q.expiryFrom.min(indexKey{r.expiry, uint64(r.lane), r.end() - 1})
-	q.release(r)
-	return true
-}
-
-// A run is sparse when most of its stored body is messages that have gone.
-// It is then rewritten, so that one old message does not pin a whole segment.
-const (
-	minSparseBytes     = 4 << 10
-	compactDelayMillis = 3000 // most runs are gone by then
-)
-
-func (r *run) isSparse() bool {
-	return r.blobBytes > minSparseBytes && 4*(r.liveBytes+int64(r.live)*maxEnvelopeBytes) < int64(r.blobBytes)
-}
-
-func (q *queue) noteIfSparse(s *step, r *run) {
-	if r.sparse || !r.isSparse() {
-		return
-	}
-	r.sparse = true
-	last := len(r.slots) - 1
-	for r.slots[last].state == slotGone {
-		last--
-	}
-	q.sparse = append(q.sparse, position{r.lane, r.first + uint64(last)})
-	q.compactAt = min(q.compactAt, s.now+compactDelayMillis)
-}
-
-func (q *queue) compactSparse(s *step) {
-	for _, at := range q.sparse {
-		r, cold := q.lanes[at.lane].find(at.seq)
-		if r != nil && r.slots[at.seq-r.first].state == slotGone {
-			at.seq = r.first + uint64(slices.IndexFunc(r.slots, func(s slot) bool { return s.state != slotGone }))
-		}
-		if r != nil || cold {
-			q.errands = append(q.errands, errand{at, true, func(s *step, r *run, _ int) {
-				if r != nil && r.isSparse() {
-					q.compact(s, r)
-				}
-			}})
-		}
-	}
-	q.sparse, q.compactAt = nil, never
-	q.runErrands(s)
-}
-
-// compact stores a body of the run's own, without the messages that have gone.
-func (q *queue) compact(s *step, r *run) {
-	if int(r.live) < len(r.slots) {
-		q.replaceBody(r, func(_ int, encoded []byte) []byte { return encoded })
-	}
-	r.sparse = false
-	s.storeBody(r)
-}
-
-func (q *queue) replaceBody(r *run, content func(i int, encoded []byte) []byte) {
-	_, tailBytes := r.tail()
-	body := r.body.rewrite(int(r.liveBytes-tailBytes)+int(r.live)*minEnvelopeBytes, func(i int, encoded []byte) []byte {
-		if r.slots[i].state == slotGone {
-			return nil
-		}
-		return content(i, encoded)
-	})
-	q.dropBody(r)
-	q.attachBody(r, body)
 }

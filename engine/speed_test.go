@@ -203,3 +203,36 @@ func benchmarkLoop(b *testing.B, durable, transacted bool) {
 func BenchmarkDispatch(b *testing.B)          { benchmarkLoop(b, false, false) }
 func BenchmarkCommit(b *testing.B)            { benchmarkLoop(b, true, false) }
 func BenchmarkCommitTransaction(b *testing.B) { benchmarkLoop(b, true, true) }
+
+// BenchmarkSelectors gives each of 100 consumers its own two messages of a batch.
+func BenchmarkSelectors(b *testing.B) {
+	const consumers = 100
+	l := newLoop(b, false)
+	l.consumer.Close(Release)
+	var choosers []*Consumer
+	var letters []*message.Message
+	for n := range consumers {
+		choosers = append(choosers, testkit.Must(l.conn.Consume(ConsumerOptions{Address: work, Selector: fmt.Sprintf("JMSCorrelationID = 'c%d'", n)})))
+		letters = append(letters, letter("x", func(m *message.Builder) { m.Durable = false; m.SetCorrelationID(fmt.Append(nil, "c", n)) }))
+	}
+	for b.Loop() {
+		for _, c := range choosers {
+			c.Allow(10, false)
+		}
+		for n := range 2 * consumers {
+			l.conn.Send(l.target, letters[n%consumers], nil)
+		}
+		l.conn.Flush()
+		l.pending = l.conn.Pending(l.pending[:0])
+		for _, c := range choosers {
+			if l.deliveries, _, _ = c.Take(l.deliveries[:0]); len(l.deliveries) != 2 {
+				b.Fatalf("a consumer got %d messages", len(l.deliveries))
+			}
+			for n := range l.deliveries {
+				l.conn.Settle(l.deliveries[n].Ref, Accept)
+			}
+		}
+		l.conn.Flush()
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*2*consumers), "ns/message")
+}

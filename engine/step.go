@@ -46,11 +46,16 @@ func (e *Engine) begin() *step {
 // with runs change as a step on one queue, and returns the ticket of its writes.
 func (e *Engine) with(q *queue, change func(*step)) store.Ticket {
 	defer crashOnPanic()
+	s := e.beginOn(q)
+	change(s)
+	return s.finish()
+}
+
+func (e *Engine) beginOn(q *queue) *step {
 	s := e.begin()
 	s.queues = append(s.queues, q)
 	s.lock()
-	change(s)
-	return s.finish()
+	return s
 }
 
 // crashOnPanic is deferred wherever queues are locked. Connections and HTTP
@@ -147,6 +152,16 @@ func (s *step) finish() store.Ticket {
 		work()
 	}
 	return ticket
+}
+
+// leave ends a step that has written nothing, and has made nothing deliverable.
+// A dispatch would find that out too, by looking at each of the queue's consumers.
+func (s *step) leave() {
+	for _, q := range s.queues {
+		q.mu.Unlock()
+	}
+	s.queues, s.engine = reuse(s.queues), nil
+	steps.Put(s)
 }
 
 // advance does all that the queue's state allows, and arranges to be called

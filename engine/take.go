@@ -36,9 +36,9 @@ type Delivery struct {
 func (c *Consumer) Take(deliveries []Delivery) (_ []Delivery, drained bool, err error) {
 	defer crashOnPanic()
 	q := c.queue
-	s := q.engine.begin()
-	s.queues = append(s.queues, q)
-	s.lock()
+	s := q.engine.beginOn(q)
+	// Taking uses credit that the outbox had used already, so only a full outbox makes room.
+	makesRoom := c.outboxBytes >= maxOutboxBytes || !c.plain()
 	taken, rest := c.outbox, c.spare
 	if count := int(c.allowed); count < len(taken) { // a browser whose credit shrank
 		taken, rest = taken[:count], append(rest, taken[count:]...)
@@ -56,7 +56,11 @@ func (c *Consumer) Take(deliveries []Delivery) (_ []Delivery, drained bool, err 
 			d.Tail = taken[n].reader(q.engine, tail, size)
 		}
 	}
-	s.finish()
+	if makesRoom {
+		s.finish()
+	} else {
+		s.leave()
+	}
 
 	for n := range taken {
 		taken[n].describe(&deliveries[first+n])
