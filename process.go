@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
@@ -28,6 +29,11 @@ const (
 func (b *Broker) tuneRuntime() {
 	if _, heapLimit := store.Budget(int64(b.config.Current().MemoryLimit)); os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(heapLimit)
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		// A thread that waits for the disk keeps its processor for a while, and one nearly always does.
+		runtime.SetDefaultGOMAXPROCS()
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(maxGCPercent)

@@ -44,7 +44,7 @@ type Options struct {
 	InMemory bool
 	// Standalone gives the broker the process, as in `waggle serve`: it opens
 	// the standard ports by default, reads the WAGGLE_ variables, and tunes
-	// Go's garbage collector to the memory limit.
+	// Go's scheduler, and its garbage collector to the memory limit.
 	Standalone bool
 
 	// Log receives the broker's log. If it is nil, the log goes to standard error.
