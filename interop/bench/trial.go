@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -101,7 +102,9 @@ func (t *trial) drive(ctx context.Context, o bench.Options) (round, error) {
 	m := meter{brokers: t.cluster, driver: os.Getpid()}
 	o.OnStart, o.OnEnd = m.start, func() {
 		m.stop()
-		time.Sleep(settleTime)
+		if strings.HasPrefix(o.URLs[0], "stomp") {
+			time.Sleep(settleTime)
+		}
 	}
 	result, err := bench.Run(ctx, o)
 	if err != nil {

@@ -48,6 +48,7 @@ type Body struct {
 // Body examines the body. It fails only if the Tail cannot be read, and
 // allocates only if there is one.
 func (m *Message) Body() (b Body, _ error) {
+	// This is scanBody, field by field: a literal is built aside and then copied, which stalls the processor.
 	b.scan.data, b.scan.tail, b.scan.at, b.scan.size = m.Data, m.Tail, int64(m.starts[sectionData]), m.Size()
 	if s, value := m.plainBody(); value != nil {
 		b.parts, b.Size = 1, int64(len(value.Bytes()))
