@@ -143,8 +143,11 @@ func (c *collector) adoptSealed(now time.Time) error {
 // review counts and empties the files that are due, and lists the empty ones as spent.
 func (c *collector) review(now time.Time) error {
 	urgent, counts, moved := c.db.refusing.Load(), 0, int64(0)
+	held := c.db.pins.lastInSnapshots()
+	// To copy from a file that cannot go yet would only take more space.
+	due := func(f *sealedFile) bool { return f.worthEmptying(now, urgent) && (f.number > held || f.liveBytes == 0) }
 	for _, f := range slices.Backward(c.files) {
-		if now.Sub(f.counted) < recountInterval && !f.worthEmptying(now, urgent) {
+		if now.Sub(f.counted) < recountInterval && !due(f) {
 			continue
 		} else if counts++; counts > maxCountsPerRound || moved >= c.db.journal.fileBytes {
 			c.hurry()
@@ -152,7 +155,7 @@ func (c *collector) review(now time.Time) error {
 		}
 		if err := c.count(f, now); err != nil {
 			return err
-		} else if !f.worthEmptying(now, urgent) {
+		} else if !due(f) {
 			continue
 		}
 		if f.liveBytes > 0 {

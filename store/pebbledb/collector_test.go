@@ -140,16 +140,32 @@ func TestASnapshotKeepsItsFilesAndNoLaterOnes(t *testing.T) {
 	})
 }
 
+func TestNothingIsCopiedFromFilesThatASnapshotHolds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := mustOpen(t, smallFiles(vfs.NewMem()))
+		put(t, db, "B", 100, 32<<10)
+		view := testkit.Must(db.Space(db.shardID).Snapshot())
+		defer view.Close()
+		commit(t, db, deleteHalf)
+		before := db.Stats().DiskBytes
+		if time.Sleep(settling); db.Stats().DiskBytes > before+aheadBytes {
+			t.Errorf("the store grew from %d to %d bytes", before, db.Stats().DiskBytes)
+		}
+	})
+}
+
+func deleteHalf(b *store.Batch) {
+	for n := 0; n < 100; n += 2 {
+		b.Delete(fmt.Appendf(nil, "B%04d", n), 32<<10)
+	}
+}
+
 func TestANearlyFullDiskGetsItsSpaceAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := &smallDisk{FS: vfs.NewMem()}
 		db := mustOpen(t, smallFiles(disk))
 		put(t, db, "B", 100, 32<<10)
-		commit(t, db, func(b *store.Batch) {
-			for n := 0; n < 100; n += 2 {
-				b.Delete(fmt.Appendf(nil, "B%04d", n), 32<<10)
-			}
-		})
+		commit(t, db, deleteHalf)
 		if time.Sleep(2 * collectInterval); journalFiles(db) != 1 || len(testkit.Must(contents(db))) != 50 {
 			t.Errorf("%d files are left", journalFiles(db))
 		}

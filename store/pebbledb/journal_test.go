@@ -83,6 +83,17 @@ func TestOnlyTheLastRecordCanBeTorn(t *testing.T) {
 	}
 }
 
+func TestAStaleBlockWhoseChecksumHappensToMatchIsNoDamage(t *testing.T) {
+	options := Options{Dir: "data", FS: vfs.NewMem()}
+	db := mustOpen(t, options)
+	put(t, db, "B", 1, 10)
+	testkit.OK(t, db.Close())
+	block, at := make([]byte, blockBytes), place{1, 10 * blockBytes}
+	db.journal.secret.putHeader(block, at, header{group: newNoise(1).Uint64()})
+	testkit.Must(testkit.Must(options.FS.OpenReadWrite(db.journal.path(1), "")).WriteAt(block, at.offset))
+	wantContents(t, mustOpen(t, options).Shard(), map[string]string{"B0000": string(make([]byte, 10))})
+}
+
 // A record that a killed process left in the page cache is replayed, and must then outlast a power cut.
 func TestWhatIsReplayedIsSynced(t *testing.T) {
 	disk := vfs.NewCrashableMem()

@@ -48,6 +48,18 @@ func (p *pins) tick() uint64 {
 	return p.clock
 }
 
+// lastInSnapshots returns the newest file that a snapshot holds, or 0.
+func (p *pins) lastInSnapshots() (file uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for taken := range p.held {
+		if taken.newest != math.MaxUint64 {
+			file = max(file, taken.newest)
+		}
+	}
+	return file
+}
+
 func (p *pins) hold(file, spentAt uint64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

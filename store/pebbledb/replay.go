@@ -90,7 +90,8 @@ func (db *DB) replayFile(at place, next uint64) (_ uint64, err error) {
 			return next, err
 		}
 		h, valid := j.secret.readHeader(record, at)
-		if !valid {
+		// Among the thousands of stale blocks of a reused file, a checksum may match by chance.
+		if !valid || at != end && h.group-next > uint64(at.offset-end.offset)/blockBytes {
 			continue
 		}
 		// A record is written only once the one before it is safe, so a crash tears only the last.

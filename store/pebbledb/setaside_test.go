@@ -36,6 +36,17 @@ func TestDamageThatAReplicaFindsIsSetAsideAtTheNextStart(t *testing.T) {
 	}
 }
 
+func TestRunningOutOfFilesIsNotTakenForDamage(t *testing.T) {
+	options := Options{Dir: "data", FS: vfs.NewMem(), Replicated: true}
+	db := mustOpen(t, options)
+	testkit.OK(t, db.MarkReplicated())
+	db.Space(0).Fail(&fs.PathError{Op: "open", Path: "file", Err: syscall.EMFILE})
+	wantError(t, db.Close(), "confirmed messages are kept")
+	if mustOpen(t, options).Shard().ID() != db.Shard().ID() {
+		t.Error("the data was set aside")
+	}
+}
+
 func TestADiskThatRefusesAWriteIsNotTakenForDamage(t *testing.T) {
 	options := Options{Dir: "/data", FS: vfs.NewCrashableMem(), Replicated: true}
 	db := mustOpen(t, options)

@@ -3,6 +3,8 @@ package pebbledb
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -34,7 +36,15 @@ func (s Space) Commit(b *store.Batch) store.Ticket { return s.Submit(s.id, b) }
 func (s Space) Writable() error { return s.db.writable() }
 
 // Fail implements [store.Shard].
-func (s Space) Fail(cause error) { s.db.foundDamage(cause) }
+func (s Space) Fail(cause error) {
+	// A disk that cannot be read is as bad as a damaged one, but a process that is short of files is not.
+	if isEnvironmental(cause) && !errors.Is(cause, syscall.EIO) {
+		s.Sequencer.Fail(fmt.Errorf("reading the data directory %s failed: %w; remove the cause and start again, "+
+			"confirmed messages are kept", s.db.options.Dir, cause))
+	} else {
+		s.db.foundDamage(cause)
+	}
+}
 
 // Get implements [store.Reader].
 func (s Space) Get(key []byte) (value []byte, err error) {
