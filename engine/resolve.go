@@ -34,8 +34,8 @@ const maxCachedTargets = 4096
 // destination if need be. It is a map lookup when the connection has used
 // the address before, so a relay may call it for each message. Nothing needs closing.
 func (c *Conn) Target(a Address) (*Target, error) {
-	t := c.targets[a]
-	if t == nil {
+	t, known := c.targets[a]
+	if !known {
 		// The spellings of a destination share one Target, which keeps their sends in order.
 		resolved := c.engine.resolveKind(a)
 		if t = c.targets[resolved]; t == nil {
@@ -45,7 +45,7 @@ func (c *Conn) Target(a Address) (*Target, error) {
 	if err := c.engine.refresh(t); err != nil {
 		return nil, err
 	}
-	if c.targets[a] == nil {
+	if !known {
 		if c.targets == nil || len(c.targets) >= maxCachedTargets {
 			c.Flush() // a second Target for one address must not overtake the first
 			c.targets = map[Address]*Target{}
