@@ -27,6 +27,7 @@ func (b *Broker) startAcceptors() error {
 		Log:              b.log,
 		BufferBytes:      int64(c.MemoryLimit / 16),
 		HandshakeTimeout: c.Limits.HandshakeTimeout,
+		MaxSockets:       socketLimit(),
 	})
 	b.onClose(func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), goodbyeTime)

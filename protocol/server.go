@@ -21,6 +21,8 @@ type Options struct {
 	BufferBytes int64
 	// MaxConnections counts those of all acceptors. The default is no limit.
 	MaxConnections int
+	// MaxSockets also counts those that are being refused. The default is no limit.
+	MaxSockets int
 	// HandshakeTimeout is how long a client has for TLS, the WebSocket upgrade
 	// and its first bytes. The default is a minute, for people who type.
 	HandshakeTimeout time.Duration
@@ -93,12 +95,18 @@ func (s *Server) admit(a *Acceptor, conn net.Conn) *client {
 	c := &client{server: s, acceptor: a, options: a.options.Load(), stream: newStream(conn, &s.readBuffers)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	refusals := maxRefusals
+	if s.options.MaxSockets > 0 {
+		refusals = min(refusals, s.options.MaxSockets/16+1)
+	}
 	if limit := c.options.MaxConnections; limit > 0 && a.admitted >= limit {
 		c.overLimit = fmt.Sprintf("this acceptor is at its limit of %d connections: close some, or raise its connection limit", limit)
 	} else if limit := s.options.MaxConnections; limit > 0 && s.admitted >= limit {
 		c.overLimit = fmt.Sprintf("the broker is at its limit of %d connections: close some, or raise its connection limit", limit)
+	} else if limit := s.options.MaxSockets - refusals; s.options.MaxSockets > 0 && s.admitted >= limit {
+		c.overLimit = fmt.Sprintf("the broker has files for only %d connections: close some, or raise its ulimit -n", limit)
 	}
-	if s.stopped || c.overLimit != "" && len(s.clients)-s.admitted >= maxRefusals {
+	if s.stopped || c.overLimit != "" && len(s.clients)-s.admitted >= refusals {
 		return nil
 	}
 	if c.overLimit == "" {

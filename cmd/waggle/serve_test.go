@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/Azure/go-amqp"
 
@@ -95,8 +97,10 @@ func TestADiskThatFailsTheFirstWriteEndsTheStart(t *testing.T) {
 }
 
 // limitFiles makes the command's writes fail once a file passes the given size.
-func limitFiles(c *exec.Cmd, bytes int) *exec.Cmd {
-	script := fmt.Sprintf(`ulimit -f %d && exec "$@"`, bytes/512)
+func limitFiles(c *exec.Cmd, bytes int) *exec.Cmd { return ulimit(c, "-f", bytes/512) }
+
+func ulimit(c *exec.Cmd, flag string, limit int) *exec.Cmd {
+	script := fmt.Sprintf(`ulimit %s %d && exec "$@"`, flag, limit)
 	c.Path, c.Args = testkit.Must(exec.LookPath("sh")), append([]string{"sh", "-c", script, "sh"}, c.Args...)
 	return c
 }
@@ -115,6 +119,29 @@ func failDisk(t *testing.T, messageBytes int) {
 	}
 	if _ = serve.Wait(); serve.ProcessState.ExitCode() != 1 || !strings.Contains(log.String(), "waggle: the store has failed") {
 		t.Errorf("the broker ended with %v after:\n%s", serve.ProcessState, &log)
+	}
+}
+
+func TestClientsCannotTakeTheStoresFiles(t *testing.T) {
+	t.Parallel()
+	const files = 128
+	address := broker.FreeAddress(t)
+	serve := ulimit(newShell(t).command("serve", "--listen", address, "--http", "off", "--json"), "-n", files)
+	output := bufio.NewReader(testkit.Must(serve.StdoutPipe()))
+	testkit.OK(t, serve.Start())
+	defer func() { _, _ = serve.Process.Kill(), serve.Wait() }()
+	testkit.Must(output.ReadString('\n'))
+	for n := 0; ; n++ {
+		conn := testkit.Must(net.Dial("tcp", address))
+		defer conn.Close()
+		testkit.OK(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+		testkit.Must(conn.Write([]byte("CONNECT\naccept-version:1.2\n\n\x00")))
+		if answer := testkit.Must(bufio.NewReader(conn).ReadString(0)); !strings.HasPrefix(answer, "CONNECTED") {
+			if !strings.Contains(answer, "ulimit -n") || n < files/2 || n > 2*files/3 {
+				t.Errorf("connection %d got %q", n, answer)
+			}
+			return
+		}
 	}
 }
 

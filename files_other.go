@@ -1,0 +1,5 @@
+//go:build !unix
+
+package waggle
+
+func socketLimit() int { return 0 }

@@ -1,0 +1,16 @@
+//go:build unix
+
+package waggle
+
+import "syscall"
+
+// socketLimit keeps some of the process's files from its clients, because the store stops if it gets none.
+func socketLimit() int {
+	const maxReserve, plenty = 512, 1 << 30
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return 0
+	}
+	files := int(min(limit.Cur, plenty))
+	return files - min(files/3, maxReserve)
+}
