@@ -55,7 +55,7 @@ type flight struct {
 
 func (db *DB) commit() {
 	defer db.failOnPanic()
-	f := &flight{batch: db.pebble.NewBatch(pebble.WithMaxRetainedSizeBytes(draftBytes))}
+	f := &flight{batch: db.pebble.NewBatch(pebble.WithMaxRetainedSizeBytes(maxKeptBytes))}
 	linger := time.NewTimer(time.Hour)
 	defer linger.Stop()
 	for db.awaitWork(linger) && db.take(db.filling) {

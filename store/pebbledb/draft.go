@@ -2,7 +2,8 @@ package pebbledb
 
 import "unsafe"
 
-const draftBytes = maxGroupBytes + maxGroupBytes/2
+// maxKeptBytes is the largest buffer that is kept for the next group.
+const maxKeptBytes = 2 * maxGroupBytes
 
 // draft is a record as the pieces of one vectored write, each of whole blocks.
 // A large value that starts on a block in memory is written from where it lies.
@@ -22,8 +23,8 @@ type loan struct {
 
 // reset leaves room for the header.
 func (d *draft) reset() {
-	if cap(d.copied) != draftBytes { // a huge batch may have outgrown it
-		d.copied = make([]byte, 0, draftBytes)
+	if d.copied == nil || cap(d.copied) > maxKeptBytes {
+		d.copied = make([]byte, 0, aheadBytes)
 	}
 	d.copied, d.loanBytes = d.copied[:headerBytes], 0
 }

@@ -23,7 +23,7 @@ func TestValuesOfEverySizeAndAlignmentComeBack(t *testing.T) {
 	db, want := mustOpen(t, Options{Dir: dir}), map[string]string{}
 	for _, sizes := range [][]int{
 		{0, 1, referenceBytes, largeBytes - 1, largeBytes, pagedBytes, pagedBytes + 1, 64 << 10, 300_000, 100},
-		{3 * draftBytes},
+		{3 * maxKeptBytes},
 		slices.Repeat([]int{40 << 10}, 600), // more pieces than one call takes
 	} {
 		b := store.NewBatch()
