@@ -20,7 +20,7 @@ type Op struct {
 	Kind       OpKind
 	Key, Value []byte
 	// Freed is the size of the value that a Delete removes, if known. It
-	// tells the store where compaction would win space back.
+	// tells the store where to look for space to win back.
 	Freed uint32
 }
 

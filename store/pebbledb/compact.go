@@ -50,12 +50,12 @@ func (g *garbage) add(span keySpan, size int64) {
 func (g *garbage) ripe(urgent bool) (ripe []*heap) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for name, a := range g.heaps {
-		if a.bytes >= minReclaimBytes && (urgent || a.bytes-a.seen < minReclaimBytes/8) {
-			ripe = append(ripe, a)
+	for name, h := range g.heaps {
+		if h.bytes >= minReclaimBytes && (urgent || h.bytes-h.seen < minReclaimBytes/8) {
+			ripe = append(ripe, h)
 			delete(g.heaps, name)
 		}
-		a.seen = a.bytes
+		h.seen = h.bytes
 	}
 	return ripe
 }
@@ -64,8 +64,8 @@ func (g *garbage) ripe(urgent bool) (ripe []*heap) {
 func (g *garbage) reaches(key []byte) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	a := g.heaps[areaOf(key)]
-	return a != nil && bytes.Compare(a.last, key) >= 0
+	h := g.heaps[areaOf(key)]
+	return h != nil && bytes.Compare(h.last, key) >= 0
 }
 
 // noteFlush runs under Pebble's lock. A table that finds no room is left to Pebble.
@@ -139,15 +139,15 @@ func (db *DB) inheritGarbage() bool {
 }
 
 func (db *DB) reclaim(ctx context.Context) error {
-	for _, a := range db.garbage.ripe(db.refusing.Load()) {
-		to := a.end()
+	for _, h := range db.garbage.ripe(db.refusing.Load()) {
+		to := h.end()
 		// Rewriting mostly live tables would cost more than it frees. What
 		// was deleted before it reached a table needs no compaction at all.
-		size, err := db.pebble.EstimateDiskUsage(a.first, to)
-		if err == nil && size > minReclaimBytes/2 && int64(size) < 4*a.bytes {
-			err = db.pebble.Compact(ctx, a.first, to, false)
-		} else if int64(size) >= 4*a.bytes {
-			db.garbage.add(a.keySpan, a.bytes)
+		size, err := db.pebble.EstimateDiskUsage(h.first, to)
+		if err == nil && size > minReclaimBytes/2 && int64(size) < 4*h.bytes {
+			err = db.pebble.Compact(ctx, h.first, to, false)
+		} else if int64(size) >= 4*h.bytes {
+			db.garbage.add(h.keySpan, h.bytes)
 		}
 		if err != nil {
 			return err

@@ -176,7 +176,7 @@ func (db *DB) load(version int) (err error) {
 			return err
 		} else if err = db.checkManifest(seen.manifest); err != nil {
 			return err
-		} else if err = db.replayLog(); err != nil {
+		} else if err = db.replayPebbleLog(); err != nil {
 			return err
 		}
 	}
@@ -222,11 +222,13 @@ func (db *DB) loadShardID(fresh bool) error {
 	return nil
 }
 
-// replayLog recovers with Pebble's background work off. An Open that fails
+// replayPebbleLog recovers the log that Pebble kept in format 1.
+//
+// It does so with Pebble's background work off. An Open that fails
 // after replaying, say on a full disk, frees its caches under that work, which
 // then panics where nothing can catch it. And one that succeeds waits for any
 // compaction that the replay set off, which takes longer the more is stored.
-func (db *DB) replayLog() error {
+func (db *DB) replayPebbleLog() error {
 	options := db.pebbleOptions()
 	options.ErrorIfNotExists, options.DisableTableStats, options.DisableAutomaticCompactions = true, true, true
 	replayed, err := pebble.Open(db.pebbleDir(), options)

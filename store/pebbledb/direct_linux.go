@@ -8,17 +8,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// setDirect turns direct I/O on or off, and reports whether the file allowed it.
-func setDirect(file vfs.File, on bool) bool {
+// setDirect turns direct I/O on or off. A file that does not allow it stays as it is.
+func setDirect(file vfs.File, on bool) {
 	flags, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
 	if err != nil {
-		return false
+		return
 	}
 	if flags &^= unix.O_DIRECT; on {
 		flags |= unix.O_DIRECT
 	}
-	_, err = unix.FcntlInt(file.Fd(), unix.F_SETFL, flags)
-	return err == nil
+	_, _ = unix.FcntlInt(file.Fd(), unix.F_SETFL, flags)
 }
 
 // writeTogether writes pieces in one system call, as far as that goes, and returns how many bytes it wrote.

@@ -128,8 +128,8 @@ func (db *DB) readFile(name string) (string, error) {
 
 // writeFile replaces a small file atomically and durably.
 func (db *DB) writeFile(name, text string) error {
-	draft := db.path(name + ".new")
-	file, err := db.options.FS.Create(draft, vfs.WriteCategoryUnspecified)
+	temporary := db.path(name + ".new")
+	file, err := db.options.FS.Create(temporary, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (db *DB) writeFile(name, text string) error {
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	if err := db.options.FS.Rename(draft, db.path(name)); err != nil {
+	if err := db.options.FS.Rename(temporary, db.path(name)); err != nil {
 		return err
 	}
 	return syncFolder(db.options.FS, db.options.Dir)

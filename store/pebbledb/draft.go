@@ -15,7 +15,7 @@ type draft struct {
 	pieces    [][]byte
 }
 
-// loan is blocks of a value, which come after the first at copied bytes.
+// loan is whole blocks of a value that are not copied. In the record they follow copied[:at].
 type loan struct {
 	at     int
 	blocks []byte

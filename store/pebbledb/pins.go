@@ -60,6 +60,7 @@ func (p *pins) lastInSnapshots() (file uint64) {
 	return file
 }
 
+// hold reports whether a read that began before the file was spent may still need it.
 func (p *pins) hold(file, spentAt uint64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
