@@ -128,7 +128,7 @@ type OIDC struct {
 
 // Limits bound what clients may ask for.
 type Limits struct {
-	Connections        int           `key:"connections" default:"50000" min:"1" doc:"Connections to all acceptors together."`
+	Connections        int           `key:"connections" default:"50000" min:"1" doc:"Connections to all acceptors together. A low ulimit -n allows fewer."`
 	HandshakeTimeout   time.Duration `key:"handshake_timeout" default:"1m" min:"1ms" apply:"start" doc:"Time for TLS, the WebSocket upgrade and a client's first bytes."`
 	LoginTimeout       time.Duration `key:"login_timeout" default:"1m" min:"1ms" apply:"start" doc:"Time from a client's first bytes until it has logged in."`
 	LoginSize          Size          `key:"login_size" default:"64KiB" min:"1KiB" max:"16MiB" apply:"start" doc:"What a client may send before it has logged in."`

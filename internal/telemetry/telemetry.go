@@ -134,7 +134,7 @@ func (t *Telemetry) startMetrics(service *resource.Resource, push bool) error {
 
 	t.fsync, err = t.meter.Float64Histogram("waggle.store.fsync.duration",
 		metric.WithUnit("s"),
-		metric.WithDescription("Time that the store waited for each fsync."),
+		metric.WithDescription("Time that the store took to write and fsync each group of commits."),
 		metric.WithExplicitBucketBoundaries(.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10))
 	if err == nil && push {
 		err = t.register()
@@ -145,7 +145,7 @@ func (t *Telemetry) startMetrics(service *resource.Resource, push bool) error {
 // Observe sets what the metrics report. Until then there is only the fsync time.
 func (t *Telemetry) Observe(s Sources) { t.observer.sources.Store(&s) }
 
-// RecordSync takes the time of one fsync.
+// RecordSync takes the time that one group of commits needed to become durable.
 func (t *Telemetry) RecordSync(took time.Duration) {
 	t.fsync.Record(context.Background(), took.Seconds())
 }
