@@ -324,7 +324,7 @@ func (db *DB) guarded(work func() error) error {
 // failWrite stops the store for good. After a failed write or fsync nobody
 // knows what the disk holds, so a retry that succeeds would prove nothing.
 func (db *DB) failWrite(cause error) {
-	db.sequencer.Fail(fmt.Errorf("%w %s failed: %w; repair the disk and start again, "+
+	db.sequencer.Fail(fmt.Errorf("%w %s failed: %w; remove the cause and start again, "+
 		"confirmed messages are kept", errWrite, db.options.Dir, cause))
 }
 

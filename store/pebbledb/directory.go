@@ -32,6 +32,12 @@ const (
 
 func formatLine(version int) string { return fmt.Sprintf("waggle data format %d\n", version) }
 
+// Exists reports whether dir is a data directory. Opening any other would make it one.
+func Exists(dir string) bool {
+	_, err := vfs.Default.Stat(filepath.Join(dir, formatFile))
+	return err == nil
+}
+
 func (db *DB) path(name string) string { return db.options.FS.PathJoin(db.options.Dir, name) }
 func (db *DB) pebbleDir() string       { return db.path(pebbleFolder) }
 

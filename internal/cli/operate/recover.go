@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -42,7 +41,7 @@ a new cluster whose other nodes start empty. Never start the old nodes again.`,
 func recoverInto(data string, dirs []string) (salvage *cluster.Salvage, err error) {
 	var survivors []store.Disk
 	for _, dir := range dirs {
-		if entries, _ := os.ReadDir(dir); len(entries) == 0 {
+		if !pebbledb.Exists(dir) {
 			return nil, fmt.Errorf("%s is not a data directory; give the --data of each surviving node", dir)
 		}
 		db, openErr := pebbledb.Open(pebbledb.Options{Dir: dir})
