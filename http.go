@@ -58,6 +58,7 @@ func (b *Broker) startHTTP() error {
 		ReadHeaderTimeout: b.config.Current().Limits.HandshakeTimeout,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
+		ConnState:         b.server.TrackHTTP,
 		ErrorLog:          slog.NewLogLogger(b.log.Handler(), slog.LevelWarn),
 	}
 	ended := make(chan struct{})

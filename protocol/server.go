@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"runtime"
 	"sync"
 	"time"
@@ -21,7 +22,7 @@ type Options struct {
 	BufferBytes int64
 	// MaxConnections counts those of all acceptors. The default is no limit.
 	MaxConnections int
-	// MaxSockets also counts those that are being refused. The default is no limit.
+	// MaxSockets also counts those that are being refused, and those of [Server.TrackHTTP]. The default is no limit.
 	MaxSockets int
 	// HandshakeTimeout is how long a client has for TLS, the WebSocket upgrade
 	// and its first bytes. The default is a minute, for people who type.
@@ -45,11 +46,12 @@ type Server struct {
 	stopping chan struct{}
 	stopOnce sync.Once
 
-	mu        sync.Mutex
-	stopped   bool
-	listeners map[net.Listener]struct{}
-	clients   map[*client]struct{}
-	admitted  int
+	mu          sync.Mutex
+	stopped     bool
+	listeners   map[net.Listener]struct{}
+	clients     map[*client]struct{}
+	admitted    int
+	httpSockets int
 }
 
 // NewServer returns a server with no acceptors. End it with [Server.Shutdown].
@@ -84,6 +86,24 @@ func (s *Server) Connections() int {
 	return s.admitted
 }
 
+// TrackHTTP is an HTTP server's ConnState hook. It closes a connection that would exceed MaxSockets.
+func (s *Server) TrackHTTP(conn net.Conn, state http.ConnState) {
+	s.mu.Lock()
+	switch state {
+	case http.StateNew:
+		s.httpSockets++
+	case http.StateClosed, http.StateHijacked:
+		s.httpSockets--
+	default:
+	}
+	surplus := state == http.StateNew && s.options.MaxSockets > 0 && len(s.clients)+s.httpSockets > s.options.MaxSockets
+	s.mu.Unlock()
+	if surplus {
+		s.complain("closing an HTTP connection, for lack of files; raise ulimit -n", "remote", conn.RemoteAddr())
+		_ = conn.Close()
+	}
+}
+
 // BufferedBytes returns the size of the buffers that connections hold now.
 func (s *Server) BufferedBytes() int64 {
 	return s.readBuffers.lentBytes.Load() + s.writeBuffers.lentBytes.Load()
@@ -103,7 +123,7 @@ func (s *Server) admit(a *Acceptor, conn net.Conn) *client {
 		c.overLimit = fmt.Sprintf("this acceptor is at its limit of %d connections: close some, or raise its connection limit", limit)
 	} else if limit := s.options.MaxConnections; limit > 0 && s.admitted >= limit {
 		c.overLimit = fmt.Sprintf("the broker is at its limit of %d connections: close some, or raise its connection limit", limit)
-	} else if limit := s.options.MaxSockets - refusals; s.options.MaxSockets > 0 && s.admitted >= limit {
+	} else if limit := s.options.MaxSockets - refusals; s.options.MaxSockets > 0 && s.admitted+s.httpSockets >= limit {
 		c.overLimit = fmt.Sprintf("the broker has files for only %d connections: close some, or raise its ulimit -n", limit)
 	}
 	if s.stopped || c.overLimit != "" && len(s.clients)-s.admitted >= refusals {

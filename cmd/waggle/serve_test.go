@@ -125,23 +125,41 @@ func failDisk(t *testing.T, messageBytes int) {
 func TestClientsCannotTakeTheStoresFiles(t *testing.T) {
 	t.Parallel()
 	const files = 128
-	address := broker.FreeAddress(t)
-	serve := ulimit(newShell(t).command("serve", "--listen", address, "--http", "off", "--json"), "-n", files)
+	address, web := broker.FreeAddress(t), broker.FreeAddress(t)
+	serve := ulimit(newShell(t).command("serve", "--listen", address, "--http", web, "--json"), "-n", files)
 	output := bufio.NewReader(testkit.Must(serve.StdoutPipe()))
 	testkit.OK(t, serve.Start())
 	defer func() { _, _ = serve.Process.Kill(), serve.Wait() }()
 	testkit.Must(output.ReadString('\n'))
-	for n := 0; ; n++ {
-		conn := testkit.Must(net.Dial("tcp", address))
-		defer conn.Close()
-		testkit.OK(t, conn.SetDeadline(time.Now().Add(time.Minute)))
-		testkit.Must(conn.Write([]byte("CONNECT\naccept-version:1.2\n\n\x00")))
-		if answer := testkit.Must(bufio.NewReader(conn).ReadString(0)); !strings.HasPrefix(answer, "CONNECTED") {
-			if !strings.Contains(answer, "ulimit -n") || n < files/2 || n > 2*files/3 {
-				t.Errorf("connection %d got %q", n, answer)
+	opened := 0
+	// crowd opens connections until one is not welcome, and returns what that got.
+	crowd := func(address, request, welcome string, end byte) string {
+		for ; ; opened++ {
+			conn := testkit.Must(net.Dial("tcp", address))
+			t.Cleanup(func() { _ = conn.Close() })
+			testkit.OK(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+			_, _ = conn.Write([]byte(request))
+			if answer, _ := bufio.NewReader(conn).ReadString(end); !strings.HasPrefix(answer, welcome) {
+				return answer
 			}
-			return
 		}
+	}
+	if answer := crowd(address, "CONNECT\naccept-version:1.2\n\n\x00", "CONNECTED", 0); !strings.Contains(answer, "ulimit -n") || opened < files/2 {
+		t.Errorf("connection %d got %q", opened, answer)
+	}
+	clients := opened
+	if crowd(web, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n", "HTTP/1.1 200", '\n'); opened == clients || opened > files-files/3 {
+		t.Errorf("%d clients and %d HTTP connections got in", clients, opened-clients)
+	}
+}
+
+func TestRecoverLeavesAStrangeFolderAlone(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	testkit.OK(t, os.WriteFile(filepath.Join(folder, "notes.txt"), nil, 0o600))
+	newShell(t).fails(1, "is not a data directory", "cluster", "recover", folder, "--data", filepath.Join(t.TempDir(), "new"))
+	if entries := testkit.Must(os.ReadDir(folder)); len(entries) != 1 {
+		t.Errorf("the folder now has %v", entries)
 	}
 }
 
