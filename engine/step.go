@@ -145,12 +145,7 @@ func (s *step) finish() store.Ticket {
 		q.advance(s)
 		q.mu.Unlock()
 	}
-	after := s.after
-	s.queues, s.after, s.engine, s.inspector = reuse(s.queues), nil, nil, inspector{}
-	steps.Put(s)
-	for _, work := range after {
-		work()
-	}
+	s.end()
 	return ticket
 }
 
@@ -160,8 +155,17 @@ func (s *step) leave() {
 	for _, q := range s.queues {
 		q.mu.Unlock()
 	}
-	s.queues, s.engine = reuse(s.queues), nil
+	s.end()
+}
+
+// end recycles a step whose queues are unlocked, and does what waited for that.
+func (s *step) end() {
+	after := s.after
+	s.queues, s.after, s.engine, s.inspector = reuse(s.queues), nil, nil, inspector{}
 	steps.Put(s)
+	for _, work := range after {
+		work()
+	}
 }
 
 // advance does all that the queue's state allows, and arranges to be called

@@ -213,14 +213,7 @@ func (c *collector) move(key, stored []byte, _ reference) error {
 		return db.sequencer.Err()
 	}
 	defer db.applying.pass()
-	current, closer, err := db.pebble.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	unchanged := bytes.Equal(current, stored)
-	if err := closer.Close(); err != nil || !unchanged {
+	if current, err := db.stored(key); err != nil || !bytes.Equal(current, stored) {
 		return err
 	}
 	db.written.Add(int64(len(value)))

@@ -21,12 +21,7 @@ const (
 // written to, so without this an idle or full disk would never get space back.
 type garbage struct {
 	mu    sync.Mutex
-	heaps map[area]*heap
-}
-
-type heap struct {
-	keySpan
-	bytes, seen int64
+	heaps heaps
 }
 
 func (g *garbage) add(span keySpan, size int64) {
@@ -35,15 +30,7 @@ func (g *garbage) add(span keySpan, size int64) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	name := areaOf(span.first)
-	if g.heaps == nil {
-		g.heaps = map[area]*heap{}
-	}
-	if g.heaps[name] == nil {
-		g.heaps[name] = &heap{}
-	}
-	g.heaps[name].cover(span.first, span.last)
-	g.heaps[name].bytes += size
+	g.heaps.cover(span).bytes += size
 }
 
 // ripe removes the heaps where enough was deleted, and deleting has calmed down.

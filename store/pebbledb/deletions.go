@@ -15,7 +15,7 @@ const maxDeletions = 1 << 16
 type deletions struct {
 	keys []deletion
 	// wiped has the spans that were deleted whole, and the keys that found no room.
-	wiped map[area]*keySpan
+	wiped heaps
 }
 
 type deletion struct {
@@ -35,25 +35,14 @@ func (l *deletionLog) noteDeleted(key []byte, size int64) {
 	if len(l.noted.keys) < maxDeletions {
 		l.noted.keys = append(l.noted.keys, deletion{bytes.Clone(key), size})
 	} else {
-		l.noted.wipe(keySpan{key, key})
+		l.noted.wiped.cover(keySpan{key, key})
 	}
 }
 
 func (l *deletionLog) noteWiped(span keySpan) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.noted.wipe(span)
-}
-
-func (d *deletions) wipe(span keySpan) {
-	name := areaOf(span.first)
-	if d.wiped == nil {
-		d.wiped = map[area]*keySpan{}
-	}
-	if d.wiped[name] == nil {
-		d.wiped[name] = &keySpan{}
-	}
-	d.wiped[name].cover(span.first, span.last)
+	l.noted.wiped.cover(span)
 }
 
 // drain returns what was noted, in the order of keys.

@@ -36,6 +36,29 @@ func (s keySpan) overlaps(other keySpan) bool {
 	return bytes.Compare(s.first, other.last) <= 0 && bytes.Compare(other.first, s.last) <= 0
 }
 
+// heaps has, for each area, the span in which keys were deleted.
+type heaps map[area]*heap
+
+type heap struct {
+	keySpan
+	bytes, seen int64 // counted by garbage
+}
+
+// cover returns the heap of the span's area, widened to hold it.
+func (h *heaps) cover(span keySpan) *heap {
+	if *h == nil {
+		*h = heaps{}
+	}
+	name := areaOf(span.first)
+	found := (*h)[name]
+	if found == nil {
+		found = &heap{}
+		(*h)[name] = found
+	}
+	found.cover(span.first, span.last)
+	return found
+}
+
 // inventory says under which keys Pebble may refer to a journal file. The keys
 // of large values mostly rise, so a span for each area holds few others.
 type inventory struct {

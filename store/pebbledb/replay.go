@@ -67,7 +67,6 @@ func (db *DB) replayJournal() ([]uint64, error) {
 	db.groups.Store(next - 1)
 	// A new file, so that nothing ever follows a torn record.
 	db.head = head{at: place{file: from.file + 1}, group: next - 1}
-	db.journal.newest.Store(from.file)
 	return files, nil
 }
 

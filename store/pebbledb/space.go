@@ -50,19 +50,24 @@ func (s Space) Fail(cause error) {
 func (s Space) Get(key []byte) (value []byte, err error) {
 	err = s.db.read(func() error {
 		defer s.db.pins.release(s.db.pins.take())
-		found, closer, err := s.db.pebble.Get(s.key(nil, key))
-		if errors.Is(err, pebble.ErrNotFound) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		stored := append([]byte{}, found...)
-		if err = closer.Close(); err == nil {
-			value, err = s.db.resolve(stored)
+		if value, err = s.db.stored(s.key(nil, key)); err == nil {
+			value, err = s.db.resolve(value)
 		}
 		return err
 	})
 	return value, err
+}
+
+// stored returns a copy of what Pebble holds, with a reference as it is, or nil if there is nothing.
+func (db *DB) stored(key []byte) ([]byte, error) {
+	found, closer, err := db.pebble.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	copied := append([]byte{}, found...)
+	return copied, closer.Close()
 }
 
 // Scan implements [store.Reader].
