@@ -39,7 +39,7 @@ func CheckSingle(disk store.Disk) error {
 	who, err := readIdentity(disk)
 	if err == nil && who.Cluster != 0 {
 		return errors.New("the data directory belongs to a cluster node: start it with its --cluster settings; " +
-			"if the cluster has lost its majority for good, see `waggle cluster recover --help`")
+			"if the cluster has lost its majority for good, " + recoverHint)
 	}
 	return err
 }
@@ -93,7 +93,7 @@ func (n *Node) belong() {
 	for wait := retryWait; n.sleep(wait) && !n.removed.Load(); {
 		if wait = retryWait; n.renewLease() {
 			wait = leaseRenewal
-		} else if record := n.catalog.layout.Load().nodes[n.id]; record != nil && record.Removed {
+		} else if n.catalog.layout.Load().nodes[n.id].removed() {
 			n.retire()
 		} else if !n.Leased() {
 			n.askWhetherRemoved()
@@ -185,7 +185,7 @@ func (n *Node) join(sponsor Member) error {
 	n.clusterID.Store(sponsor.Cluster)
 	if _, err := registerMethod.call(n.ctx, n, sponsor.ID, n.describe(), 2*defaultCallTimeout); err != nil {
 		n.clusterID.Store(0)
-		if engine.CodeOf(err) == engine.InUse {
+		if code := engine.CodeOf(err); code == engine.InUse || code == engine.Invalid {
 			return err
 		}
 		return errors.New("waiting for the cluster to admit this node; a majority of its nodes must be running")
@@ -250,13 +250,8 @@ func (n *Node) found(members []Member) error {
 func (n *Node) register(joiner nodeRecord) (bool, error) {
 	if n.host(catalogGroup) == nil {
 		return false, errNoCatalog
-	}
-	if former := n.catalog.layout.Load().named(joiner.Name); former != nil && former.ID != joiner.ID {
-		if n.heardLately(former.ID) || time.Since(n.epoch) < silenceTime {
-			return false, engine.Errorf(engine.InUse, "the cluster has a live node named %s; give this one another name with --node", joiner.Name)
-		} else if err := n.markRemoved(n.ctx, former.ID); err != nil {
-			return false, err
-		}
+	} else if err := n.removeFormerSelf(joiner); err != nil {
+		return false, err
 	}
 	return true, updateRecord(n.ctx, n, sectionNodes, joiner.ID, func(known *nodeRecord) (*nodeRecord, error) {
 		record := joiner
@@ -265,4 +260,31 @@ func (n *Node) register(joiner nodeRecord) (bool, error) {
 		}
 		return &record, nil
 	})
+}
+
+// removeFormerSelf is done by the catalog's leader alone, or two nodes that
+// return together could each count on the other's former replicas. A joiner
+// asks the nodes at random until it meets that one.
+func (n *Node) removeFormerSelf(joiner nodeRecord) error {
+	leading := n.keeper() != nil
+	if leading {
+		if !n.replacing.TryLock() {
+			return errNotKeeper
+		}
+		defer n.replacing.Unlock()
+	}
+	l := n.catalog.layout.Load()
+	switch former := l.named(joiner.Name); {
+	case former == nil || former.ID == joiner.ID:
+		return nil
+	case n.heardLately(former.ID) || time.Since(n.epoch) < silenceTime:
+		return engine.Errorf(engine.InUse, "the cluster has a live node named %s; give this one another name with --node", joiner.Name)
+	case n.indispensable(n.ctx, l, former.ID):
+		return engine.Errorf(engine.Invalid, "this data directory is new, and without the former data of %s a shard would have no majority; "+
+			"start the node with that data, or if it is lost for good, %s", joiner.Name, recoverHint)
+	case !leading:
+		return errNotKeeper
+	default:
+		return n.markRemoved(n.ctx, former.ID)
+	}
 }

@@ -15,10 +15,12 @@ var errOvertaken = errors.New("the record has changed meanwhile")
 
 // govern writes to the catalog what the leaders on this node have decided or achieved.
 func (n *Node) govern() {
-	deadSince := map[uint32]time.Time{}
+	deadSince, outages := map[uint32]time.Time{}, map[uint64]outage{}
 	for pause(n.ctx, beatInterval, n.toGovern) {
 		if n.stopping.Load() {
 			continue
+		} else if !n.removed.Load() {
+			n.logOutages(outages)
 		}
 		for _, h := range n.allHosts() {
 			if h.id != catalogGroup && h.group.State().CanLead && h.group.Leased() && n.Leased() {

@@ -126,7 +126,7 @@ func (n *Node) put(request putRequest) (result putResult, _ error) {
 
 func (n *Node) grantLease(node uint32) (leaseGrant, error) {
 	k, record := n.keeper(), n.catalog.layout.Load().nodes[node]
-	if record != nil && record.Removed { // that is final, so any node may say it
+	if record.removed() { // that is final, so any node may say it
 		return leaseGrant{Removed: true}, nil
 	} else if k == nil || record == nil {
 		return leaseGrant{}, errNotKeeper

@@ -53,6 +53,7 @@ type nodeRecord struct {
 	Removed bool `json:"removed,omitempty"`
 }
 
+func (r *nodeRecord) removed() bool  { return r != nil && r.Removed }
 func (r *nodeRecord) staying() bool  { return r != nil && !r.Removed && !r.Draining }
 func (r *nodeRecord) eligible() bool { return r.staying() && !r.Gone }
 
@@ -107,6 +108,16 @@ func (l *layout) members() []*nodeRecord {
 
 func (l *layout) sortedShards() []*shardRecord {
 	return slices.SortedFunc(maps.Values(l.shards), func(a, b *shardRecord) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// shardOf returns the one that a node's clients use, or nil.
+func (l *layout) shardOf(node uint32) *shardRecord {
+	for _, shard := range l.shards {
+		if shard.Owned && shard.Host == node {
+			return shard
+		}
+	}
+	return nil
 }
 
 func (l *layout) nodeName(id uint32) string {

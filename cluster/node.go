@@ -103,6 +103,8 @@ type Node struct {
 	catalog catalog
 	calls   calls
 	backups backupSources
+	// replacing lets the catalog's leader weigh one returning node at a time.
+	replacing sync.Mutex
 
 	mu       sync.Mutex
 	identity identity
@@ -229,7 +231,8 @@ func (n *Node) whyNotServing() (why error, passing bool) {
 	n.mu.Lock()
 	trouble := n.trouble
 	n.mu.Unlock()
-	switch record := n.catalog.layout.Load().nodes[n.id]; {
+	l := n.catalog.layout.Load()
+	switch record := l.nodes[n.id]; {
 	case n.stopping.Load():
 		return errStopping, false
 	case n.removed.Load():
@@ -237,7 +240,7 @@ func (n *Node) whyNotServing() (why error, passing bool) {
 	case record != nil && record.Draining:
 		return errDraining, false
 	case n.Leased():
-		return errCatching, true
+		return cmp.Or(n.lostMajority(l, l.shardOf(n.id)), errCatching), true
 	case trouble != nil:
 		return trouble, true
 	}

@@ -91,10 +91,8 @@ func (n *Node) summarise(l *layout, reports map[uint32]report) status.Cluster {
 				node.Flows = append(node.Flows, status.Flow{Peer: peer, Sent: traffic.Lent, Received: traffic.Borrowed})
 			}
 		}
-		for _, shard := range l.shards {
-			if shard.Owned && shard.Host == record.ID {
-				node.Shard = describeShard(l, shard, leads[shard.ID])
-			}
+		if shard := l.shardOf(record.ID); shard != nil {
+			node.Shard = describeShard(l, shard, leads[shard.ID])
 		}
 		s.Nodes = append(s.Nodes, node)
 	}
@@ -116,57 +114,6 @@ func describeShard(l *layout, record *shardRecord, lead *replica.State) *status.
 	}
 	slices.SortFunc(shard.Replicas, func(a, b status.Replica) int { return cmp.Compare(a.Node, b.Node) })
 	return shard
-}
-
-// farBehindEntries is the lag at which a replica could not yet stand in for another.
-const farBehindEntries = 100
-
-// judgeSafety finds the group that is closest to losing its majority.
-func (n *Node) judgeSafety(s *status.Cluster, l *layout, leads map[uint64]*replica.State) {
-	groups := map[uint64][]uint64{}
-	if h := n.host(catalogGroup); h != nil && len(l.nodes) > 0 {
-		groups[catalogGroup] = h.group.State().Voters
-	}
-	for id, shard := range l.shards {
-		groups[id] = shard.Members
-	}
-	if len(groups) == 0 || n.removed.Load() {
-		why, _ := n.whyNotServing()
-		s.Safety = "This node is in no cluster: " + why.Error() + "."
-		return
-	}
-	margin, fewestVoters, copying := maxCatalogVoters, maxCatalogVoters, false
-	for id, voters := range groups {
-		var lag map[uint64]uint64
-		if lead := leads[id]; lead != nil {
-			voters, lag = lead.Voters, lead.Lag
-		}
-		live := 0
-		for _, member := range voters {
-			if heard := n.heardLately(nodeOf(member)); heard && lag[member] > farBehindEntries {
-				copying = true
-			} else if heard {
-				live++
-			}
-		}
-		margin, fewestVoters = min(margin, live-(len(voters)/2+1)), min(fewestVoters, len(voters))
-	}
-	s.FailuresTolerated = max(margin, 0)
-	switch nodes := len(l.members()); {
-	case margin < 0:
-		s.Safety = "Some data is out of reach: a majority of its replicas is down. Start the missing nodes; " +
-			"if they are lost for good, see `waggle cluster recover --help`."
-	case margin > 0:
-		s.Safety = "Any one node can fail with no message lost or out of reach."
-	case nodes == 1:
-		s.Safety = "One node holds the only copy of the data. Add two nodes to survive the loss of one."
-	case nodes == 2:
-		s.Safety = "Two nodes give no failover: if either stops, the other stops serving too. Add a third."
-	case (copying || fewestVoters < shardReplicas) && len(s.Unreachable) == 0:
-		s.Safety = "No node can fail yet: replicas are still being copied."
-	default:
-		s.Safety = "No further node can fail without some data going out of reach. Bring the missing node back, or add one and remove it."
-	}
 }
 
 func (n *Node) warnings(l *layout) (warnings []string) {
@@ -291,18 +238,8 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 		return err
 	} else if n.heardLately(node.ID) {
 		return engine.Errorf(engine.InUse, "%s is alive; take it out with `waggle cluster drain %s`, or stop it first", name, name)
-	}
-	for _, shard := range l.shards {
-		left := 0
-		for _, member := range shard.Members {
-			if other := l.nodes[nodeOf(member)]; other != node && !other.Removed {
-				left++
-			}
-		}
-		if shard.Ready && left <= len(shard.Members)/2 {
-			return engine.Errorf(engine.Invalid, "without %s a shard would have no majority; start the node again, "+
-				"or if it is lost for good, see `waggle cluster recover --help`", name)
-		}
+	} else if n.indispensable(ctx, l, node.ID) {
+		return engine.Errorf(engine.Invalid, "without %s a shard would have no majority; start the node again, or if it is lost for good, %s", name, recoverHint)
 	}
 	return n.markRemoved(ctx, node.ID)
 }

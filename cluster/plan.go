@@ -70,7 +70,7 @@ func (p *planner) rehost() *change {
 func (p *planner) giveShards() *change {
 	shards := p.sortedShards()
 	for _, node := range p.usable() {
-		if slices.ContainsFunc(shards, func(shard *shardRecord) bool { return shard.Owned && shard.Host == node.ID }) {
+		if p.shardOf(node.ID) != nil {
 			continue
 		}
 		spare := slices.IndexFunc(shards, func(shard *shardRecord) bool { return !shard.Owned && shard.Ready && !shard.Heavy })

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wagglemq/waggle/cluster/replica"
 	"github.com/wagglemq/waggle/engine"
+	"github.com/wagglemq/waggle/internal/testkit"
 	"github.com/wagglemq/waggle/store"
 	"github.com/wagglemq/waggle/store/storetest"
 )
@@ -45,6 +46,7 @@ type machine struct {
 	shard      uint64
 	disk       *storetest.Disk
 	node       *Node // nil while it is down
+	errors     testkit.Log
 
 	// The rest is under world.mu.
 	port      *port
@@ -121,7 +123,7 @@ func (m *machine) start() *machine {
 }
 
 func (m *machine) tryStart() error {
-	w, log := m.world, slog.New(slog.DiscardHandler)
+	w, log := m.world, slog.New(slog.NewTextHandler(&m.errors, &slog.HandlerOptions{Level: slog.LevelError}))
 	if *verbose {
 		log = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})).With("node", m.name)
 	}

@@ -102,7 +102,9 @@ func (r round) wipe() {
 	r.nodes[0].Relaunch()
 }
 
-// damage overwrites a few bytes in one of the store's tables, journal files or manifests.
+// damage overwrites a few bytes in one of the store's tables, journal files or
+// manifests. It lasts until the node has checked its data: with the damage
+// still hidden, the next lost disk would be the second of three.
 func (r round) damage() {
 	r.awaitSafe()
 	n := r.nodes[0]
@@ -129,8 +131,18 @@ func (r round) damage() {
 	}
 	testkit.OK(r.t, os.WriteFile(path, content, 0o600))
 	r.t.Logf("damaged %s at byte %d of %d", filepath.Base(path), at, len(content))
+	const whole = "found no damage"
+	checks := strings.Count(n.Log(), whole)
 	n.damaged = true
 	n.Relaunch()
+	eventually(r.t, func() error {
+		if r.supervise(); strings.Count(n.Log(), whole) == checks {
+			return fmt.Errorf("%s has not checked its data", n.name)
+		}
+		return nil
+	})
+	r.awaitSafe()
+	n.damaged = false
 }
 
 // replace adds a node and drains another, and kills a third while replicas are on the move.

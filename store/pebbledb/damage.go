@@ -4,9 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2"
 )
 
 // A cluster node does not limp on with a damaged disk: it marks the directory
@@ -17,12 +16,10 @@ const (
 	damagedFile = "DAMAGED"
 	// memberFile marks the directory of a cluster node, whose data has copies elsewhere.
 	memberFile = "MEMBER"
-
-	firstScrubAfter     = 10 * time.Second
-	scrubInterval       = 6 * time.Hour
-	scrubBytesPerSecond = 32 << 20
-	scrubStepBytes      = 1 << 20
 )
+
+// readShowsDamage takes a disk that cannot be read for a damaged one, but not a process that is short of files.
+func readShowsDamage(err error) bool { return !isEnvironmental(err) || errors.Is(err, syscall.EIO) }
 
 // foundDamage stops the store because a checksum has failed.
 func (db *DB) foundDamage(cause error) {
@@ -57,41 +54,4 @@ func openOrSetAside(o Options) (*DB, error) {
 		}
 	}
 	return open(o)
-}
-
-// scrub reads everything now and then. A follower reads nothing by itself, and
-// would otherwise learn of damage only when its copy is needed.
-func (db *DB) scrub() {
-	var from []byte
-	for wait := firstScrubAfter; ; {
-		select {
-		case <-db.stop:
-			return
-		case <-time.After(wait):
-		}
-		var err error
-		if from, err = db.scrubStep(from); pebble.IsCorruptionError(err) {
-			db.foundDamage(err)
-			return
-		}
-		if wait = scrubInterval; from != nil {
-			wait = scrubStepBytes * time.Second / scrubBytesPerSecond
-		}
-	}
-}
-
-// scrubStep returns where to go on, or nil at the end.
-func (db *DB) scrubStep(from []byte) (next []byte, err error) {
-	defer db.pins.release(db.pins.take())
-	bytes := 0
-	err = walk(db.pebble, from, nil, func(key, stored []byte) (bool, error) {
-		if bytes >= scrubStepBytes {
-			next = slices.Clone(key)
-			return false, nil
-		}
-		value, err := db.resolve(stored)
-		bytes += len(key) + len(value)
-		return true, err
-	})
-	return next, err
 }

@@ -1,9 +1,7 @@
 package pebbledb
 
 import (
-	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -151,19 +149,6 @@ func TestDirectWritesEndIfTheFilesystemRefusesThem(t *testing.T) {
 	file := watchedFile{refusals: 1}
 	if j := writeBlocks(t, &file, 1); !j.cached.Load() || file.growths != 1 {
 		t.Errorf("cached is %v after %d writes, want one ordinary write", j.cached.Load(), file.growths)
-	}
-}
-
-func TestScrubFindsACorruptValue(t *testing.T) {
-	db := mustOpen(t, Options{Dir: "data", FS: vfs.NewMem()})
-	put(t, db, "B", 3, scrubStepBytes)
-	file := testkit.Must(db.options.FS.OpenReadWrite(db.journal.path(1), ""))
-	testkit.Must(file.WriteAt(bytes.Repeat([]byte{0xff}, 4), 5*scrubStepBytes/2))
-	for from, _ := db.scrubStep(nil); from != nil; {
-		from, _ = db.scrubStep(from)
-	}
-	if err := db.Shard().Err(); !errors.Is(err, ErrDamaged) {
-		t.Errorf("the store's state is %v", err)
 	}
 }
 

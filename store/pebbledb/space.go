@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -37,8 +36,7 @@ func (s Space) Writable() error { return s.db.writable() }
 
 // Fail implements [store.Shard].
 func (s Space) Fail(cause error) {
-	// A disk that cannot be read is as bad as a damaged one, but a process that is short of files is not.
-	if isEnvironmental(cause) && !errors.Is(cause, syscall.EIO) {
+	if !readShowsDamage(cause) {
 		s.Sequencer.Fail(fmt.Errorf("reading the data directory %s failed: %w; remove the cause and start again, "+
 			"confirmed messages are kept", s.db.options.Dir, cause))
 	} else {

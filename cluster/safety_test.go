@@ -1,0 +1,142 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/wagglemq/waggle/cluster/status"
+	"github.com/wagglemq/waggle/store/storetest"
+)
+
+// wantOutage checks the full status and the one that metrics are made of.
+func (m *machine) wantOutage(part string) {
+	m.world.Helper()
+	for _, s := range []status.Cluster{m.status(), m.running().LocalStatus()} {
+		if s.FailuresTolerated != 0 || !strings.Contains(s.Safety, part) {
+			m.world.Fatalf("%s says that %d nodes can fail: %s", m.name, s.FailuresTolerated, s.Safety)
+		}
+	}
+}
+
+func (m *machine) wantLogged(part string) {
+	m.world.Helper()
+	if !strings.Contains(m.errors.String(), part) {
+		m.world.Fatalf("%s has not logged %q, but:\n%s", m.name, part, m.errors.String())
+	}
+}
+
+const slowMessages = 40
+
+// rebuildSlowly wipes a node, and returns once it is back but has no copy yet of the shard of another.
+func (w *world) rebuildSlowly(wiped, owner *machine) {
+	sender, big := owner.client(), strings.Repeat("x", 1<<20)
+	for range slowMessages {
+		sender.send(queue("jobs"), letter{text: big})
+	}
+	wiped.wipe()
+	wiped.start()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if catalog := wiped.running().host(catalogGroup); catalog != nil {
+			if voters := catalog.group.State().Voters; len(voters) == 3 && memberOn(wiped.running().id, voters) != 0 {
+				return
+			}
+		}
+	}
+	w.Fatalf("%s did not get a vote in the catalog", wiped.name)
+}
+
+// unmount stops a node and leaves it an empty disk, until the result is called.
+func (m *machine) unmount() (remount func()) {
+	m.crash()
+	disk, shard := m.disk, m.shard
+	m.disk = storetest.NewDisk()
+	m.wipe()
+	return func() {
+		m.crash()
+		m.disk, m.shard = disk, shard
+		m.start()
+	}
+}
+
+// keepers returns the machines with a replica of this one's shard, itself first, and then the rest.
+func (m *machine) keepers() []*machine {
+	shard := m.running().catalog.layout.Load().shardOf(m.running().id)
+	rank := func(other *machine) int {
+		if other == m {
+			return 0
+		} else if shard.replicaOn(other.running().id) != 0 {
+			return 1
+		}
+		return 2
+	}
+	return slices.SortedFunc(slices.Values(m.world.all()), func(a, b *machine) int { return rank(a) - rank(b) })
+}
+
+func TestASecondLostDiskDuringARebuildIsReported(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		w.rebuildSlowly(b, c)
+		a.wantOutage("")
+		remount := c.unmount()
+		c.start().wantRefusal("without the former data of c a shard would have no majority")
+		time.Sleep(outageNotice)
+		a.wantOutage("cluster recover")
+		a.wantLogged("the shard of c has no majority without its replicas on c and the former b")
+		w.wantError(a.running().Remove(context.Background(), "c"), "no majority")
+		remount()
+		w.settle()
+		a.awaitDepth("jobs", slowMessages)
+	})
+}
+
+func TestANodeMayLoseItsDiskAgainDuringItsRebuild(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		w.rebuildSlowly(b, c)
+		b.wipe()
+		b.start()
+		w.settle()
+		b.awaitDepth("jobs", slowMessages)
+	})
+}
+
+func TestTwoNodesThatStartWithoutTheirDisksCostNoShard(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.form(5)[0].keepers()
+		m[0].client().send(queue("jobs"), letter{text: "kept"})
+		remount := []func(){m[0].unmount(), m[1].unmount()}
+		m[0].start()
+		m[1].start()
+		time.Sleep(2 * outageNotice)
+		m[4].wantOutage("cluster recover")
+		refused := slices.IndexFunc(m, func(m *machine) bool { return m.running().who().Cluster == 0 })
+		if refused < 0 {
+			w.Fatal("both have replaced their former selves")
+		}
+		remount[refused]()
+		w.settle()
+		m[4].awaitDepth("jobs", 1)
+	})
+}
+
+func TestANodeWhoseShardHasNoMajorityNamesWhatIsMissing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.form(5)[0].keepers()
+		m[1].crash()
+		m[2].crash()
+		m[0].wantRefusal("no majority without its replicas on " + min(m[1].name, m[2].name) + " and " + max(m[1].name, m[2].name))
+	})
+}
+
+func TestAShardWithoutALeaderIsNotCalledSafe(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.form(5)[0].keepers()
+		for _, keeper := range m[:3] {
+			w.cut(keeper, m[:3]...)
+		}
+		time.Sleep(2 * outageNotice)
+		m[4].wantOutage("until its shard has a leader")
+		m[4].wantLogged("hears no leader")
+	})
+}

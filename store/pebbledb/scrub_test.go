@@ -1,0 +1,88 @@
+package pebbledb
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/wagglemq/waggle/internal/testkit"
+	"github.com/wagglemq/waggle/store"
+)
+
+func TestScrubFindsACorruptValue(t *testing.T) {
+	db := mustOpen(t, Options{Dir: "data", FS: vfs.NewMem()})
+	put(t, db, "B", 3, scrubStepBytes)
+	file := testkit.Must(db.options.FS.OpenReadWrite(db.journal.path(1), ""))
+	testkit.Must(file.WriteAt(bytes.Repeat([]byte{0xff}, 4), 5*scrubStepBytes/2))
+	if err := errors.Join(db.scrubValues(), db.Shard().Err()); !errors.Is(err, ErrDamaged) {
+		t.Errorf("the store's state is %v", err)
+	}
+}
+
+// Reads skip what has been deleted, and a compaction would stumble on it at any later time.
+func TestScrubFindsDamageAnywhereInATable(t *testing.T) {
+	db := mustOpen(t, Options{Dir: "data", FS: vfs.NewMem()})
+	put(t, db, "B", 20, largeBytes/2)
+	testkit.OK(t, db.pebble.Flush())
+	view := testkit.Must(db.Space(0).Snapshot()) // keeps the table
+	defer view.Close()
+	b := store.NewBatch()
+	b.DeleteAll()
+	testkit.OK(t, store.Await(db.Shard(), db.Shard().Commit(b)))
+	testkit.OK(t, db.scrubTables())
+
+	for _, table := range slices.Concat(testkit.Must(db.pebble.SSTables())...) {
+		name := table.BackingSSTNum.String() + ".sst"
+		file := testkit.Must(db.options.FS.OpenReadWrite(db.options.FS.PathJoin(db.pebbleDir(), name), ""))
+		flip := func(at int64) {
+			var one [1]byte
+			testkit.Must(file.ReadAt(one[:], at))
+			testkit.Must(file.WriteAt([]byte{^one[0]}, at))
+		}
+		for back := int64(1); back <= int64(table.Size); back += 7 + back/16 {
+			at := int64(table.Size) - back
+			flip(at)
+			if err := db.scrubTables(); err == nil || !readShowsDamage(err) || !strings.Contains(err.Error(), name) {
+				t.Fatalf("with byte %d of %d damaged: %v", at, table.Size, err)
+			}
+			flip(at)
+		}
+	}
+}
+
+func TestAScrubThatCannotReadSaysSo(t *testing.T) {
+	for refusal, damaged := range map[syscall.Errno]bool{syscall.EMFILE: false, syscall.EIO: true} {
+		synctest.Test(t, func(t *testing.T) {
+			var log testkit.Log
+			var refusing atomic.Bool
+			disk := errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+				if refusing.Load() && op.Kind == errorfs.OpOpen && strings.HasSuffix(op.Path, journalSuffix) {
+					return &fs.PathError{Op: "open", Path: op.Path, Err: refusal}
+				}
+				return nil
+			}))
+			db := mustOpen(t, Options{Dir: "data", FS: disk, Replicated: true, Log: slog.New(slog.NewTextHandler(&log, nil))})
+			put(t, db, "B", 1, largeBytes)
+			refusing.Store(true)
+			time.Sleep(2 * firstScrubAfter)
+			if err := db.Shard().Err(); errors.Is(err, ErrDamaged) != damaged || strings.Contains(log.String(), "could not check") == damaged {
+				t.Fatalf("after %v the store's state is %v, and its log has %q", refusal, err, log.String())
+			}
+			refusing.Store(false)
+			if time.Sleep(scrubRetry); strings.Contains(log.String(), "found no damage") == damaged {
+				t.Errorf("after %v the log has %q", refusal, log.String())
+			}
+		})
+	}
+}
