@@ -99,7 +99,7 @@ func (n *Node) belong() {
 			n.askWhetherRemoved()
 		}
 		if mine, known := n.describe(), n.catalog.layout.Load().nodes[n.id]; known == nil && n.who().Founder || known != nil && !known.describes(mine) {
-			_, _ = n.register(mine)
+			_, _ = n.admit(n.id, mine)
 		}
 	}
 }
@@ -243,48 +243,4 @@ func (n *Node) found(members []Member) error {
 	n.clusterID.Store(cluster)
 	n.log.Info("founded the cluster", "cluster", recordName(cluster), "nodes", len(members))
 	return n.changeIdentity(func(who *identity) { who.Cluster, who.Founder = cluster, true })
-}
-
-// register admits a node, or updates its record. One that comes back under its
-// name with an empty disk takes the place of its former self.
-func (n *Node) register(joiner nodeRecord) (bool, error) {
-	if n.host(catalogGroup) == nil {
-		return false, errNoCatalog
-	} else if err := n.removeFormerSelf(joiner); err != nil {
-		return false, err
-	}
-	return true, updateRecord(n.ctx, n, sectionNodes, joiner.ID, func(known *nodeRecord) (*nodeRecord, error) {
-		record := joiner
-		if known != nil {
-			record.Gone, record.Draining, record.DrainTo, record.Removed = known.Gone, known.Draining, known.DrainTo, known.Removed
-		}
-		return &record, nil
-	})
-}
-
-// removeFormerSelf is done by the catalog's leader alone, or two nodes that
-// return together could each count on the other's former replicas. A joiner
-// asks the nodes at random until it meets that one.
-func (n *Node) removeFormerSelf(joiner nodeRecord) error {
-	leading := n.keeper() != nil
-	if leading {
-		if !n.replacing.TryLock() {
-			return errNotKeeper
-		}
-		defer n.replacing.Unlock()
-	}
-	l := n.catalog.layout.Load()
-	switch former := l.named(joiner.Name); {
-	case former == nil || former.ID == joiner.ID:
-		return nil
-	case n.heardLately(former.ID) || time.Since(n.epoch) < silenceTime:
-		return engine.Errorf(engine.InUse, "the cluster has a live node named %s; give this one another name with --node", joiner.Name)
-	case n.indispensable(n.ctx, l, former.ID):
-		return engine.Errorf(engine.Invalid, "this data directory is new, and without the former data of %s a shard would have no majority; "+
-			"start the node with that data, or if it is lost for good, %s", joiner.Name, recoverHint)
-	case !leading:
-		return errNotKeeper
-	default:
-		return n.markRemoved(n.ctx, former.ID)
-	}
 }

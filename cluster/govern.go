@@ -54,15 +54,16 @@ func (n *Node) applyChange(c *change) error {
 	})
 }
 
-// reportProgress records that a shard has enough voters, and which replicas have left it.
+// reportProgress records that a shard has enough voters, and which replicas have joined and left it.
 func (n *Node) reportProgress(h *host) {
 	l := n.catalog.layout.Load()
 	before, catalog := l.shards[h.id], n.host(catalogGroup)
-	if before == nil || catalog == nil || before.Ready && before.Owned && len(before.Leaving) == 0 {
+	if before == nil || catalog == nil || before.Ready && before.Owned && !before.moving() {
 		return
 	}
 	after, state := before.clone(), h.group.State()
 	after.Ready = before.Ready || min(len(state.Voters), len(catalog.group.State().Voters)) >= l.votersNeeded()
+	after.Joining = slices.DeleteFunc(after.Joining, func(member uint64) bool { return slices.Contains(state.Voters, member) })
 	if len(before.Leaving) > 0 {
 		// The group is asked after it has been told, so no change that adds one of them can still be on its way.
 		if h.group.Want(before.Members, nil); h.group.Settled() {

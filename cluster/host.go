@@ -66,6 +66,7 @@ func (n *Node) startHost(group, member uint64, found bool) (err error) {
 	options := replica.Options{
 		Group: group, Member: member, Disk: n.options.Disk, Found: found, Changed: h.changed.ring,
 		MaxLogBytes: n.options.MaxLogBytes, Tick: n.options.Tick, Log: n.log,
+		Lost:   func(member uint64) bool { return n.catalog.layout.Load().lost(member) },
 		Prefix: n.newMessage(messageRaft, group),
 		Send:   func(to uint64, message []byte) { n.send(nodeOf(to), message) },
 		SendSnapshot: func(ctx context.Context, to uint64, piece []byte) error {

@@ -66,6 +66,8 @@ type shardRecord struct {
 	// group; its leader strikes them out, and only then does their node delete them.
 	Members []uint64 `json:"members"`
 	Leaving []uint64 `json:"leaving,omitempty"`
+	// Joining are the members that its leader has not reported as voters yet.
+	Joining []uint64 `json:"joining,omitempty"`
 	Founder uint64   `json:"founder"`
 	Issued  uint32   `json:"issued"` // the latest incarnation
 	// Ready is set once it has had enough voters to take sends.
@@ -76,9 +78,11 @@ type shardRecord struct {
 
 func (r *shardRecord) clone() *shardRecord {
 	copied := *r
-	copied.Members, copied.Leaving = slices.Clone(r.Members), slices.Clone(r.Leaving)
+	copied.Members, copied.Leaving, copied.Joining = slices.Clone(r.Members), slices.Clone(r.Leaving), slices.Clone(r.Joining)
 	return &copied
 }
+
+func (r *shardRecord) moving() bool { return len(r.Leaving)+len(r.Joining) > 0 }
 
 func memberOn(node uint32, members []uint64) uint64 {
 	if i := slices.IndexFunc(members, func(member uint64) bool { return nodeOf(member) == node }); i >= 0 {
@@ -119,6 +123,9 @@ func (l *layout) shardOf(node uint32) *shardRecord {
 	}
 	return nil
 }
+
+// lost reports whether a replica will never answer again.
+func (l *layout) lost(member uint64) bool { return l.nodes[nodeOf(member)].removed() }
 
 func (l *layout) nodeName(id uint32) string {
 	if record := l.nodes[id]; record != nil {

@@ -101,7 +101,7 @@ func (n *Node) dispatch(from uint32, name string, request []byte) ([]byte, error
 	case string(inviteMethod):
 		return inviteMethod.serve(request, n.invited)
 	case string(registerMethod):
-		return registerMethod.serve(request, n.register)
+		return registerMethod.serve(request, func(joiner nodeRecord) (bool, error) { return n.admit(from, joiner) })
 	case string(putMethod):
 		return putMethod.serve(request, n.put)
 	case string(leaseMethod):

@@ -100,11 +100,10 @@ type Node struct {
 	changed  signal      // wakes the steward
 	toGovern signal
 
-	catalog catalog
-	calls   calls
-	backups backupSources
-	// replacing lets the catalog's leader weigh one returning node at a time.
-	replacing sync.Mutex
+	catalog   catalog
+	calls     calls
+	backups   backupSources
+	admitting chan struct{} // a lock with a time limit
 
 	mu       sync.Mutex
 	identity identity
@@ -129,7 +128,7 @@ func Start(o Options) (*Node, error) {
 	n := &Node{
 		options: o, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), epoch: time.Now(),
 		started: make(chan struct{}), self: make(chan []byte, 4096), changed: newSignal(), toGovern: newSignal(),
-		hosts: map[uint64]*host{}, beats: map[uint32]beat{}, leaders: map[uint64]leader{},
+		admitting: make(chan struct{}, 1), hosts: map[uint64]*host{}, beats: map[uint32]beat{}, leaders: map[uint64]leader{},
 	}
 	n.catalog.init(n)
 	n.ctx, n.stop = context.WithCancel(context.Background())

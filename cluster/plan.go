@@ -120,11 +120,13 @@ func (p *planner) repair() *change {
 
 func (r *shardRecord) add(node uint32) {
 	r.Issued++
-	r.Members = append(r.Members, memberOf(node, r.Issued))
+	member := memberOf(node, r.Issued)
+	r.Members, r.Joining = append(r.Members, member), append(r.Joining, member)
 }
 
 func (r *shardRecord) drop(member uint64) {
-	r.Members = slices.DeleteFunc(r.Members, func(other uint64) bool { return other == member })
+	dropped := func(other uint64) bool { return other == member }
+	r.Members, r.Joining = slices.DeleteFunc(r.Members, dropped), slices.DeleteFunc(r.Joining, dropped)
 	r.Leaving = append(r.Leaving, member)
 }
 

@@ -22,25 +22,17 @@ const (
 	recoverHint = "see `waggle cluster recover --help`"
 )
 
-func countFunc(members []uint64, counts func(member uint64) bool) (count int) {
-	for _, member := range members {
-		if counts(member) {
-			count++
-		}
-	}
-	return count
-}
-
 // margin is how many more voters a group can lose. Below zero it has no majority.
 func margin(voters []uint64, lost func(member uint64) bool) int {
-	return len(voters) - countFunc(voters, lost) - (len(voters)/2 + 1)
+	return len(slices.DeleteFunc(slices.Clone(voters), lost)) - (len(voters)/2 + 1)
 }
 
-// leastMargin supposes the worst of a shard whose replicas are moving: only
-// its leader knows whether the leaving ones still vote, and the new ones yet.
+// leastMargin supposes the worst of a shard whose replicas are moving: only its
+// leader knows whether its voters are the old ones, the new ones or both.
 func (r *shardRecord) leastMargin(lost func(member uint64) bool) int {
-	all := slices.Concat(r.Members, r.Leaving)
-	return min(margin(r.Members, lost), (min(len(all), shardReplicas)-1)/2-countFunc(all, lost))
+	both := slices.Concat(r.Members, r.Leaving)
+	old := slices.DeleteFunc(slices.Clone(both), func(member uint64) bool { return slices.Contains(r.Joining, member) })
+	return min(margin(old, lost), margin(r.Members, lost), margin(both, lost))
 }
 
 func (n *Node) silent(member uint64) bool { return !n.heardLately(nodeOf(member)) }
@@ -78,7 +70,7 @@ func (n *Node) judgeSafety(s *status.Cluster, l *layout, leads map[uint64]*repli
 		} else {
 			least = min(least, max(shard.leastMargin(n.silent), 0))
 		}
-		copying, unserved = copying || len(shard.Leaving) > 0 || !shard.Ready, unserved || out
+		copying, unserved = copying || shard.moving(), unserved || out
 	}
 	switch nodes := len(l.members()); {
 	case least < 0:
@@ -134,7 +126,11 @@ func (n *Node) logOutages(outages map[uint64]outage) {
 		case !began:
 			outages[id] = outage{since: time.Now()}
 		case !known.logged && time.Since(known.since) >= outageNotice:
-			n.log.Error("a shard's messages are out of reach", "shard", recordName(id), "reason", cmp.Or(n.lostMajority(l, shard), errNoLeader))
+			why := errNoLeader
+			if !n.Leased() {
+				why = errCutOff
+			}
+			n.log.Error("a shard's messages are out of reach", "shard", recordName(id), "reason", cmp.Or(n.lostMajority(l, shard), why))
 			outages[id] = outage{logged: true}
 		}
 	}
@@ -145,7 +141,7 @@ var errNoLeader = errors.New("this node hears no leader for it; check the other 
 // indispensable reports whether a shard could never have a majority again if a
 // dead node were removed. A removal is final, whereas its disk may yet come back.
 func (n *Node) indispensable(ctx context.Context, l *layout, node uint32) bool {
-	lost := func(member uint64) bool { return nodeOf(member) == node || l.nodes[nodeOf(member)].removed() }
+	lost := func(member uint64) bool { return nodeOf(member) == node || l.lost(member) }
 	for id, shard := range l.shards {
 		if !shard.Ready || shard.replicaOn(node) == 0 || shard.leastMargin(lost) >= 0 {
 			continue

@@ -83,11 +83,29 @@ func TestASecondLostDiskDuringARebuildIsReported(t *testing.T) {
 		c.start().wantRefusal("without the former data of c a shard would have no majority")
 		time.Sleep(outageNotice)
 		a.wantOutage("cluster recover")
-		a.wantLogged("the shard of c has no majority without its replicas on c and the former b")
+		a.wantLogged("the shard of c has no majority without its replicas on c")
 		w.wantError(a.running().Remove(context.Background(), "c"), "no majority")
 		remount()
 		w.settle()
 		a.awaitDepth("jobs", slowMessages)
+	})
+}
+
+func TestALostVoterNeverCountsBesideItsSuccessor(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		b.wipe()
+		b.start()
+		for range 50_000 {
+			for _, h := range slices.Concat(a.running().allHosts(), c.running().allHosts()) {
+				if voters := h.group.State().Voters; len(voters) > shardReplicas {
+					w.Fatalf("group %x has the voters %x", h.id, voters)
+				}
+			}
+			time.Sleep(100 * time.Microsecond)
+		}
+		if s := a.status(); s.FailuresTolerated != 1 {
+			w.Fatalf("the rebuild has not ended: %s", s.Safety)
+		}
 	})
 }
 

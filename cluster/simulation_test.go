@@ -133,7 +133,7 @@ func (s *simulation) members() []*machine {
 func (s *simulation) fault() {
 	s.pause(1000)
 	m, other := s.anyMachine(), s.anyMachine()
-	switch s.intN(10) {
+	switch s.intN(11) {
 	case 0, 1:
 		m.crash()
 	case 2:
@@ -161,6 +161,26 @@ func (s *simulation) fault() {
 			_, _ = m.running().Drain(context.Background(), m.name, "")
 			s.pause(500)
 			other.crash()
+		}
+	case 10:
+		if s.settle(); !m.running().removed.Load() && !other.running().removed.Load() {
+			s.awaitSafe(other)
+			m.wipe()
+			m.start()
+			s.awaitSafe(other)
+			other.wipe()
+		}
+	}
+}
+
+// awaitSafe returns at the first moment that a node's status invites the loss of another disk.
+func (s *simulation) awaitSafe(asked *machine) {
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(2 * time.Millisecond) {
+		if state := asked.status(); state.FailuresTolerated > 0 && len(state.Unreachable) == 0 {
+			return
+		} else if time.Now().After(deadline) {
+			s.describe()
+			s.Fatalf("after a minute: %s", state.Safety)
 		}
 	}
 }

@@ -49,6 +49,8 @@ type Options struct {
 	Changed  func()
 	Applied  func(index uint64, ops []store.Op)
 	Replaced func(index uint64, content store.Reader)
+	// Lost reports whether a member will never answer again. It must not block either.
+	Lost func(member uint64) bool
 	// MaxLogBytes is how much log is kept for a replica that has fallen behind.
 	MaxLogBytes int64
 	Tick        time.Duration

@@ -39,6 +39,14 @@ func (g *Group) converge() {
 		!slices.ContainsFunc(want.voters, func(member uint64) bool { return !slices.Contains(have.voters, member) }) {
 		return
 	}
+	// A lost voter goes first. Beside its successor it would raise the majority
+	// to three of four, and two whole replicas could then be stuck for good.
+	for _, member := range have.voters {
+		if member != g.options.Member && !slices.Contains(want.voters, member) && g.options.Lost(member) {
+			g.change(pb.ConfChangeRemoveNode, member)
+			return
+		}
+	}
 	for _, member := range slices.Concat(want.voters, want.learners) {
 		if !slices.Contains(have.voters, member) && !slices.Contains(have.learners, member) {
 			g.change(pb.ConfChangeAddLearnerNode, member)
