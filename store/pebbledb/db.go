@@ -176,7 +176,10 @@ func (db *DB) load(version int) (err error) {
 			return err
 		} else if err = db.checkManifest(seen.manifest); err != nil {
 			return err
-		} else if err = db.replayPebbleLog(); err != nil {
+		}
+	}
+	if version == 1 {
+		if err = db.replayPebbleLog(); err != nil {
 			return err
 		}
 	}
