@@ -193,6 +193,24 @@ func TestAckTimeoutTakesMessagesBack(t *testing.T) {
 	})
 }
 
+func TestManyQueuesDelayOnlyTheChoresOfThoseWithoutConsumers(t *testing.T) {
+	withBounds(t, func(p *Policy) { p.AckTimeout, p.AutoDeleteAfter = time.Second, time.Second }, func(b *bounded) {
+		b.put(boundedQueue, "held")
+		hung := testkit.Must(b.conn.Consume(ConsumerOptions{Address: boundedQueue}))
+		b.receive(hung, 1)
+		b.queueCount.Add(19 * queuesPerInterval)
+		time.Sleep(4 * time.Second)
+		b.wantTexts(boundedQueue, "held")
+		hung.Close(Release)
+		if time.Sleep(10 * time.Second); len(b.Queues()) != 1 {
+			b.Fatal("a queue without consumers was looked at before its turn")
+		}
+		if time.Sleep(10 * time.Second); len(b.Queues()) != 0 {
+			b.Fatal("the unused queue is still there")
+		}
+	})
+}
+
 func (b *bounded) storedBodyBytes() (total int) {
 	time.Sleep(2 * compactDelayMillis * time.Millisecond)
 	_ = scanKind(b.shard, keyBlob, func(_, value []byte) error {

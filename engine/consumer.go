@@ -147,6 +147,9 @@ func (q *queue) attach(c *Consumer, now int64) {
 	}
 	q.holders[c.id] = c
 	q.consumers = slices.Insert(q.consumers, sort.Search(len(q.consumers), func(i int) bool { return q.consumers[i].rank() < c.rank() }), c)
+	if len(q.consumers) == 1 {
+		q.engine.consumed.Store(q, nil)
+	}
 	q.joinScan(c)
 	if c.operator {
 		c.schedule, c.horizon = &scheduleCursor{consumer: c}, q.lastTicket
@@ -251,6 +254,9 @@ func (c *Consumer) close(outcome Outcome) {
 func (q *queue) detach(s *step, c *Consumer) {
 	c.closed, q.lastUsed = true, s.now
 	q.consumers = slices.DeleteFunc(q.consumers, func(other *Consumer) bool { return other == c })
+	if len(q.consumers) == 0 {
+		q.engine.consumed.Delete(q)
+	}
 	q.leaveScan(c)
 	c.returnOutbox(s, 0)
 	if c.groups > 0 {

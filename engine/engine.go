@@ -70,6 +70,9 @@ type Engine struct {
 	clients  map[string]*Conn
 	watchers []func(section string)
 
+	// consumed has, as keys, the queues with consumers.
+	consumed sync.Map
+
 	peers
 }
 

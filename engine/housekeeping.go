@@ -9,6 +9,9 @@ import (
 
 const (
 	housekeepingInterval = time.Second
+	// queuesPerInterval spaces out the looks at queues without consumers, where nothing
+	// is urgent. To look at 100,000 every second would take a tenth of a core.
+	queuesPerInterval = 10_000
 	// A subscriber is named in the log once this much waits for it, or once it
 	// has taken nothing for this long.
 	slowSubscriberBytes  = 64 << 20
@@ -20,7 +23,7 @@ const (
 func (e *Engine) keepHouse() {
 	ticks := time.NewTicker(housekeepingInterval)
 	defer ticks.Stop()
-	for failed := e.shard.Failed(); ; {
+	for failed, skipped := e.shard.Failed(), int64(0); ; {
 		select {
 		case <-e.tasks.stopped:
 			return
@@ -39,8 +42,15 @@ func (e *Engine) keepHouse() {
 				c.mu.Unlock()
 			}
 		}
-		for _, q := range e.allQueues() {
-			e.lookAfter(q, now)
+		if skipped++; skipped*queuesPerInterval >= e.queueCount.Load() {
+			skipped = 0
+			for _, q := range e.allQueues() {
+				e.lookAfter(q, now)
+			}
+		} else {
+			for q := range e.consumed.Range {
+				e.lookAfter(q.(*queue), now)
+			}
 		}
 		e.forgetIdle(now)
 		e.tendCollectors()

@@ -279,7 +279,7 @@ func TestMeasureIdleQueues(t *testing.T) {
 		m.wantDepth(fmt.Sprint("idle.", n), 1)
 	}
 	testkit.OK(t, c.call(ignore, "SEND", nil, "destination:/queue/idle.0"))
-	before, idle := m.cpu(), time.Duration(scaled(int(5*time.Second)))
+	before, idle := m.cpu(), time.Duration(scaled(int(30*time.Second))) // several looks at every queue
 	time.Sleep(idle)
 	resident, _ := m.RSS()
 	t.Logf("idle: %d MiB resident, %.1f%% of a core", resident/mebibyte, 100*(m.cpu()-before).Seconds()/idle.Seconds())
