@@ -176,10 +176,7 @@ func (db *DB) load(version int) (err error) {
 			return err
 		} else if err = db.checkManifest(seen.manifest); err != nil {
 			return err
-		}
-	}
-	if version == 1 {
-		if err = db.replayPebbleLog(); err != nil {
+		} else if err = db.rehearse(); err != nil {
 			return err
 		}
 	}
@@ -225,20 +222,20 @@ func (db *DB) loadShardID(fresh bool) error {
 	return nil
 }
 
-// replayPebbleLog recovers the log that Pebble kept in format 1.
+// rehearse opens Pebble with its background work off, and closes it again.
 //
-// It does so with Pebble's background work off. An Open that fails
-// after replaying, say on a full disk, frees its caches under that work, which
-// then panics where nothing can catch it. And one that succeeds waits for any
-// compaction that the replay set off, which takes longer the more is stored.
-func (db *DB) replayPebbleLog() error {
+// An Open that fails late, say on a full disk, frees its caches under a
+// compaction that it has begun, which then panics where nothing can catch it.
+// This one fails cleanly in its place. It also replays the log that Pebble kept
+// in format 1, without waiting for the compactions that this sets off.
+func (db *DB) rehearse() error {
 	options := db.pebbleOptions()
 	options.ErrorIfNotExists, options.DisableTableStats, options.DisableAutomaticCompactions = true, true, true
-	replayed, err := pebble.Open(db.pebbleDir(), options)
+	quiet, err := pebble.Open(db.pebbleDir(), options)
 	if err != nil {
 		return err
 	}
-	return replayed.Close()
+	return quiet.Close()
 }
 
 // NewID returns a random id. Small numbers are kept for fixed spaces.
