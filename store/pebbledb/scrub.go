@@ -60,23 +60,36 @@ func (db *DB) restAfter(bytes uint64) error {
 
 // scrubTables also covers the blocks that no read would visit, but a compaction may.
 func (db *DB) scrubTables() error {
-	levels, err := db.pebble.SSTables()
+	tables, err := db.tables()
 	if err != nil {
 		return err
 	}
 	options := db.pebbleOptions()
 	options.EnsureDefaults()
-	for _, table := range slices.Concat(levels...) {
-		err := db.checkTable(table.BackingSSTNum.String()+".sst", options.MakeReaderOptions())
+	for name, size := range tables {
+		err := db.checkTable(name, options.MakeReaderOptions())
 		if errors.Is(err, fs.ErrNotExist) {
-			continue // compacted meanwhile
-		} else if err != nil {
+			if current, _ := db.tables(); current[name] == 0 {
+				continue // compacted meanwhile
+			}
+		}
+		if err != nil {
 			return err
-		} else if err := db.restAfter(table.Size); err != nil {
+		} else if err := db.restAfter(size); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// tables returns the size of each file that Pebble uses, by its name.
+func (db *DB) tables() (map[string]uint64, error) {
+	levels, err := db.pebble.SSTables()
+	sizes := map[string]uint64{}
+	for _, table := range slices.Concat(levels...) {
+		sizes[table.BackingSSTNum.String()+".sst"] += table.Size
+	}
+	return sizes, err
 }
 
 func (db *DB) checkTable(name string, options sstable.ReaderOptions) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -42,22 +41,37 @@ func TestScrubFindsDamageAnywhereInATable(t *testing.T) {
 	testkit.OK(t, store.Await(db.Shard(), db.Shard().Commit(b)))
 	testkit.OK(t, db.scrubTables())
 
-	for _, table := range slices.Concat(testkit.Must(db.pebble.SSTables())...) {
-		name := table.BackingSSTNum.String() + ".sst"
+	tables := testkit.Must(db.tables())
+	if len(tables) == 0 {
+		t.Fatal("there is no table")
+	}
+	for name, size := range tables {
 		file := testkit.Must(db.options.FS.OpenReadWrite(db.options.FS.PathJoin(db.pebbleDir(), name), ""))
 		flip := func(at int64) {
 			var one [1]byte
 			testkit.Must(file.ReadAt(one[:], at))
 			testkit.Must(file.WriteAt([]byte{^one[0]}, at))
 		}
-		for back := int64(1); back <= int64(table.Size); back += 7 + back/16 {
-			at := int64(table.Size) - back
+		for back := int64(1); back <= int64(size); back += 7 + back/16 {
+			at := int64(size) - back
 			flip(at)
 			if err := db.scrubTables(); err == nil || !readShowsDamage(err) || !strings.Contains(err.Error(), name) {
-				t.Fatalf("with byte %d of %d damaged: %v", at, table.Size, err)
+				t.Fatalf("with byte %d of %d damaged: %v", at, size, err)
 			}
 			flip(at)
 		}
+	}
+}
+
+func TestScrubFindsThatATableIsGone(t *testing.T) {
+	db := mustOpen(t, Options{Dir: "data", FS: vfs.NewMem()})
+	put(t, db, "B", 1, 10)
+	testkit.OK(t, db.pebble.Flush())
+	for name := range testkit.Must(db.tables()) {
+		testkit.OK(t, db.options.FS.Remove(db.options.FS.PathJoin(db.pebbleDir(), name)))
+	}
+	if err := db.scrubTables(); err == nil || !readShowsDamage(err) {
+		t.Errorf("got %v", err)
 	}
 }
 
