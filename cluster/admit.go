@@ -33,17 +33,18 @@ func (n *Node) admit(from uint32, joiner nodeRecord) (bool, error) {
 // removeFormerSelf makes room for a node that comes back under its name with an empty disk.
 func (n *Node) removeFormerSelf(joiner nodeRecord) error {
 	l := n.catalog.layout.Load()
-	switch former := l.named(joiner.Name); {
-	case former == nil || former.ID == joiner.ID:
+	former := l.named(joiner.Name)
+	if former == nil || former.ID == joiner.ID {
 		return nil
-	case n.heardLately(former.ID) || time.Since(n.epoch) < silenceTime:
-		return engine.Errorf(engine.InUse, "the cluster has a live node named %s; give this one another name with --node", joiner.Name)
-	case n.indispensable(n.ctx, l, former.ID):
-		return engine.Errorf(engine.Invalid, "this data directory is new, and without the former data of %s a shard would have no majority; "+
-			"start the node with that data, or if it is lost for good, %s", joiner.Name, recoverHint)
-	default:
-		return n.markRemoved(n.ctx, former.ID)
+	} else if n.heardLately(former.ID) {
+		return engine.Errorf(engine.InUse, "the cluster has a live node named %s; give this one another name with --node, "+
+			"or if it is that node with a new disk, wait a few seconds", joiner.Name)
+	} else if !n.attentive() {
+		return errNoCatalog
+	} else if err := n.checkRemoval(n.ctx, l, former.ID); err != nil {
+		return engine.Errorf(engine.Invalid, "this data directory is new, but the former %v", err)
 	}
+	return n.markRemoved(n.ctx, former.ID)
 }
 
 // register writes what a node says of itself, and keeps what the cluster says of it.

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"github.com/wagglemq/waggle/internal/wire"
@@ -96,4 +98,16 @@ func (n *Node) aliveNodes(l *layout) map[uint32]bool {
 		alive[id] = alive[id] || n.heardLately(id)
 	}
 	return alive
+}
+
+// attentive reports whether this node has listened for long enough to take silence for absence.
+func (n *Node) attentive() bool {
+	return int64(time.Since(n.epoch)) >= n.listeningSince.Load()+int64(silenceTime)
+}
+
+// hearOut waits until this node has heard every other, or their silence means something.
+func (n *Node) hearOut(ctx context.Context) {
+	unheard := func(node *nodeRecord) bool { return !n.heardLately(node.ID) }
+	for !n.attentive() && slices.ContainsFunc(n.catalog.layout.Load().members(), unheard) && pause(ctx, retryWait, nil) {
+	}
 }

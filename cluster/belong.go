@@ -87,6 +87,7 @@ func (n *Node) belong() {
 			}
 		}
 	}
+	n.listeningSince.Store(int64(time.Since(n.epoch)))
 	n.setTrouble(nil)
 	n.network.SetCluster(n.who().Cluster)
 	n.changed.ring()

@@ -63,7 +63,7 @@ func (n *Node) reportProgress(h *host) {
 	}
 	after, state := before.clone(), h.group.State()
 	after.Ready = before.Ready || min(len(state.Voters), len(catalog.group.State().Voters)) >= l.votersNeeded()
-	after.Joining = slices.DeleteFunc(after.Joining, func(member uint64) bool { return slices.Contains(state.Voters, member) })
+	after.Joining = without(after.Joining, state.Voters)
 	if len(before.Leaving) > 0 {
 		// The group is asked after it has been told, so no change that adds one of them can still be on its way.
 		if h.group.Want(before.Members, nil); h.group.Settled() {

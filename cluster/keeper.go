@@ -149,6 +149,9 @@ func (n *Node) renewLease() bool {
 	}
 	current, _ := n.catalog.awaitBriefly(grant.Index)
 	if lapsed := !n.Leased(); current {
+		if lapsed {
+			n.listeningSince.Store(int64(time.Since(n.epoch)))
+		}
 		if n.leaseUntil.Store(int64(askedAt + leaseTime*n.options.Tick/replica.Tick)); lapsed {
 			n.changed.ring()
 		}

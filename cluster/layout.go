@@ -91,6 +91,10 @@ func memberOn(node uint32, members []uint64) uint64 {
 	return 0
 }
 
+func without(members, others []uint64) []uint64 {
+	return slices.DeleteFunc(slices.Clone(members), func(member uint64) bool { return slices.Contains(others, member) })
+}
+
 // replicaOn returns the member that a node runs for this shard, or 0.
 func (r *shardRecord) replicaOn(node uint32) uint64 {
 	return cmp.Or(memberOn(node, r.Members), memberOn(node, r.Leaving))

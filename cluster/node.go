@@ -91,6 +91,8 @@ type Node struct {
 	removed   atomic.Bool
 	// leaseUntil is how long this node may route by its copy of the catalog, as a time since epoch.
 	leaseUntil atomic.Int64
+	// listeningSince is when it last came into touch with the cluster, counted likewise.
+	listeningSince atomic.Int64
 
 	ctx      context.Context
 	stop     context.CancelFunc

@@ -47,15 +47,17 @@ func (n *Node) Status(ctx context.Context) (status.Cluster, error) {
 			heard = append(heard, node.ID)
 		}
 	}
-	return n.summarise(l, reportMethod.callEach(ctx, n, heard, true)), nil
+	reports := reportMethod.callEach(ctx, n, heard, true)
+	absent := slices.DeleteFunc(heard, func(node uint32) bool { _, answered := reports[node]; return answered })
+	return n.summarise(l, reports, absent), nil
 }
 
 // LocalStatus is the status with this node's own figures alone, for its metrics.
 func (n *Node) LocalStatus() status.Cluster {
-	return n.summarise(n.catalog.layout.Load(), map[uint32]report{n.id: n.report()})
+	return n.summarise(n.catalog.layout.Load(), map[uint32]report{n.id: n.report()}, nil)
 }
 
-func (n *Node) summarise(l *layout, reports map[uint32]report) status.Cluster {
+func (n *Node) summarise(l *layout, reports map[uint32]report, absent []uint32) status.Cluster {
 	s := status.Cluster{Self: n.options.Name}
 	if id := n.clusterID.Load(); id != 0 {
 		s.ID = recordName(id)
@@ -96,7 +98,7 @@ func (n *Node) summarise(l *layout, reports map[uint32]report) status.Cluster {
 		}
 		s.Nodes = append(s.Nodes, node)
 	}
-	n.judgeSafety(&s, l, leads)
+	n.judgeSafety(&s, l, leads, absent)
 	s.Warnings = append(s.Warnings, n.warnings(l)...)
 	return s
 }
@@ -104,7 +106,7 @@ func (n *Node) summarise(l *layout, reports map[uint32]report) status.Cluster {
 func describeShard(l *layout, record *shardRecord, lead *replica.State) *status.Shard {
 	shard := &status.Shard{}
 	if lead == nil {
-		lead = &replica.State{Voters: record.Members}
+		lead = &replica.State{Voters: without(record.Members, record.Joining), Learners: record.Joining}
 	}
 	shard.Leader = l.nodeName(nodeOf(lead.Leader))
 	for _, member := range slices.Concat(lead.Voters, lead.Learners) {
@@ -157,6 +159,7 @@ func (n *Node) Drain(ctx context.Context, name, to string) (status.Drain, error)
 	if progress, err := n.DrainProgress(ctx, name); err == nil && progress.Done {
 		return progress, nil
 	}
+	n.hearOut(ctx)
 	l, node, err := n.nodeNamed(name)
 	if err != nil {
 		return status.Drain{}, err
@@ -233,13 +236,14 @@ func (n *Node) DrainProgress(_ context.Context, name string) (status.Drain, erro
 
 // Remove retires a dead node. Its replicas are rebuilt from the others.
 func (n *Node) Remove(ctx context.Context, name string) error {
+	n.hearOut(ctx)
 	l, node, err := n.nodeNamed(name)
 	if err != nil {
 		return err
 	} else if n.heardLately(node.ID) {
 		return engine.Errorf(engine.InUse, "%s is alive; take it out with `waggle cluster drain %s`, or stop it first", name, name)
-	} else if n.indispensable(ctx, l, node.ID) {
-		return engine.Errorf(engine.Invalid, "without %s a shard would have no majority; start the node again, or if it is lost for good, %s", name, recoverHint)
+	} else if err := n.checkRemoval(ctx, l, node.ID); err != nil {
+		return err
 	}
 	return n.markRemoved(ctx, node.ID)
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -80,7 +81,7 @@ func TestASecondLostDiskDuringARebuildIsReported(t *testing.T) {
 		w.rebuildSlowly(b, c)
 		a.wantOutage("")
 		remount := c.unmount()
-		c.start().wantRefusal("without the former data of c a shard would have no majority")
+		c.start().wantRefusal("the former c cannot be given up")
 		time.Sleep(outageNotice)
 		a.wantOutage("cluster recover")
 		a.wantLogged("the shard of c has no majority without its replicas on c")
@@ -119,22 +120,70 @@ func TestANodeMayLoseItsDiskAgainDuringItsRebuild(t *testing.T) {
 	})
 }
 
+// Either disk may be the one that comes back.
 func TestTwoNodesThatStartWithoutTheirDisksCostNoShard(t *testing.T) {
-	inWorld(t, func(w *world) {
-		m := w.form(5)[0].keepers()
-		m[0].client().send(queue("jobs"), letter{text: "kept"})
-		remount := []func(){m[0].unmount(), m[1].unmount()}
-		m[0].start()
-		m[1].start()
-		time.Sleep(2 * outageNotice)
-		m[4].wantOutage("cluster recover")
-		refused := slices.IndexFunc(m, func(m *machine) bool { return m.running().who().Cluster == 0 })
-		if refused < 0 {
-			w.Fatal("both have replaced their former selves")
+	for found := range 2 {
+		t.Run(fmt.Sprint(found), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				m := w.form(5)[0].keepers()
+				m[0].client().send(queue("jobs"), letter{text: "kept"})
+				remount := []func(){m[0].unmount(), m[1].unmount()}
+				time.Sleep(time.Second)
+				for _, empty := range m[:2] {
+					empty.start()
+					time.Sleep(5 * time.Second)
+					empty.wantRefusal("cannot be given up")
+					w.wantError(m[4].running().Remove(context.Background(), empty.name), "cannot be given up")
+				}
+				m[4].wantOutage("cluster recover")
+				remount[found]()
+				w.settle()
+				m[4].awaitDepth("jobs", 1)
+			})
+		})
+	}
+}
+
+func TestANodeThatDoesNotHearTheOthersYetRaisesNoAlarm(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		for round := range 9 {
+			m := w.all()[round%3]
+			m.stop()
+			time.Sleep(time.Duration(2000+w.intN(1000)) * time.Millisecond)
+			m.start()
+			for range 200 {
+				if _, err := m.serving(); strings.Contains(fmt.Sprint(err, m.running().LocalStatus().Safety), "recover") {
+					w.Fatalf("%v; %s", err, m.running().LocalStatus().Safety)
+				}
+				time.Sleep(10 * time.Millisecond)
+			}
+			w.settle()
 		}
-		remount[refused]()
+		w.isolate(a)
+		time.Sleep(2 * outageNotice)
+		if a.wantLogged("cannot reach a majority"); strings.Contains(a.errors.String(), "recover") {
+			w.Fatal(a.errors.String())
+		}
+	})
+}
+
+func TestReplicasThatCannotStandInAreNotCounted(t *testing.T) {
+	scenario(t, func(w *world, a, b, c *machine) {
+		want := func(part string) {
+			w.Helper()
+			if s := a.status(); s.FailuresTolerated != 0 || !strings.Contains(s.Safety, part) {
+				w.Fatalf("%d nodes can fail: %s", s.FailuresTolerated, s.Safety)
+			}
+		}
+		w.cut(b, c)
+		w.cut(c, b)
+		time.Sleep(30 * time.Second)
+		want("network between")
+		w.heal()
 		w.settle()
-		m[4].awaitDepth("jobs", 1)
+		time.Sleep(5 * time.Second)
+		b.wipe()
+		want("No further node")
 	})
 }
 

@@ -176,7 +176,7 @@ func (s *simulation) fault() {
 // awaitSafe returns at the first moment that a node's status invites the loss of another disk.
 func (s *simulation) awaitSafe(asked *machine) {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(2 * time.Millisecond) {
-		if state := asked.status(); state.FailuresTolerated > 0 && len(state.Unreachable) == 0 {
+		if state := asked.status(); state.FailuresTolerated > 0 {
 			return
 		} else if time.Now().After(deadline) {
 			s.describe()

@@ -63,8 +63,10 @@ type State struct {
 	// CanLead means that this replica is the leader, and has applied all that came before.
 	CanLead          bool
 	Voters, Learners []uint64
-	// Lag is how many entries each member lacks. Only the leader knows.
-	Lag map[uint64]uint64
+	// Lag is how many entries each member lacks, and Unheard are the voters that
+	// have not answered lately. Only the leader knows.
+	Lag     map[uint64]uint64
+	Unheard []uint64
 }
 
 // Group is a running replica.
@@ -84,16 +86,17 @@ type Group struct {
 	appliedIndex atomic.Uint64
 
 	// The rest belongs to the replica's goroutine.
-	raft        *raft.RawNode
-	log         *raftLog
-	ticks       int
-	writes      []write
-	applyTicket store.Ticket
-	shard       *Shard
-	runs        uint64
-	proposed    int // entries of this term that are not applied yet
-	goal        goal
-	heardAt     map[uint64]int // in ticks
+	raft         *raft.RawNode
+	log          *raftLog
+	ticks        int
+	writes       []write
+	applyTicket  store.Ticket
+	shard        *Shard
+	runs         uint64
+	proposed     int // entries of this term that are not applied yet
+	goal         goal
+	heardAt      map[uint64]int // in ticks
+	leadingSince int            // likewise
 	snapshots
 }
 
@@ -409,7 +412,10 @@ func (g *Group) publish(withLag bool) {
 	if !changed && (!withLag || !leading) {
 		return
 	} else if leading {
-		next.Lag = g.lag()
+		if old.Leader != next.Leader {
+			g.leadingSince = g.ticks
+		}
+		next.Lag, next.Unheard = g.lag(), g.unheard()
 	}
 	if g.state.Store(&next); changed {
 		if next.CanLead && !old.CanLead {

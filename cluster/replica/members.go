@@ -123,6 +123,12 @@ func (g *Group) lag() map[uint64]uint64 {
 	return lag
 }
 
+func (g *Group) unheard() []uint64 {
+	return slices.DeleteFunc(slices.Clone(g.log.applied.voters), func(member uint64) bool {
+		return member == g.options.Member || g.ticks-max(g.heardAt[member], g.leadingSince) <= electionTicks
+	})
+}
+
 // trimPoint is up to where every member has the log. One that falls too far
 // behind is given up, and will need a snapshot.
 func (g *Group) trimPoint() uint64 {
