@@ -95,7 +95,7 @@ func tailClaim(tail blobID, bytes int64) claim {
 func (s *step) writeSegment(body *segment, durable bool) blobID {
 	var key keyBuffer
 	blob := s.engine.newBlob(durable)
-	s.write().SetShared(blob.chunkKey(&key, 0), body.data)
+	s.write().SetSummed(blob.chunkKey(&key, 0), body.data, body.sum)
 	return blob
 }
 

@@ -132,6 +132,10 @@ func (d *draft) seal() *parcel {
 		p.duplicates = setSparse(p.duplicates, count, i, it.duplicate)
 		p.tries = setSparse(p.tries, count, i, it.tries)
 	}
+	if p.durable {
+		// The bytes are in this core's cache now. The store would have to fetch them again.
+		p.body.sum = store.Checksum(p.body.data)
+	}
 	p.keyed = p.body.grouped || p.duplicates != nil || p.lastValue != digest{}
 	return p
 }

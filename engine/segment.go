@@ -103,6 +103,7 @@ type segment struct {
 	data    []byte
 	offsets []uint32 // of each length, and of the end
 	address Address
+	sum     uint32 // the store.Checksum of data, or zero if not known
 	grouped bool
 	users   atomic.Int32 // runs in memory that hold it
 }
@@ -134,7 +135,7 @@ func (g *segment) size(i int) int {
 // add appends a message while the segment is being built. A nil envelope adds an empty record.
 func (g *segment) add(v *envelope, encoded []byte) {
 	start := len(g.data)
-	g.data = append(g.data, 0, 0, 0, 0)
+	g.data, g.sum = append(g.data, 0, 0, 0, 0), 0
 	if v != nil {
 		g.data = append(v.append(g.data), encoded...)
 		g.grouped = g.grouped || v.group != 0

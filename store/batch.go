@@ -1,6 +1,7 @@
 package store
 
 import (
+	"hash/crc32"
 	"math"
 	"sync"
 )
@@ -22,7 +23,14 @@ type Op struct {
 	// Freed is the size of the value that a Delete removes, if known. It
 	// tells the store where to look for space to win back.
 	Freed uint32
+	// Sum is the [Checksum] of a Set's value, or zero to leave that to the store.
+	Sum uint32
 }
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Checksum is CRC-32C.
+func Checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
 
 // Batch is a list of changes that happen together.
 type Batch struct {
@@ -61,6 +69,11 @@ func (b *Batch) Set(key, value []byte) { b.SetShared(key, b.keep(value)) }
 
 // SetShared copies only the key: value must never change.
 func (b *Batch) SetShared(key, value []byte) { b.Add(Op{Kind: Set, Key: b.keep(key), Value: value}) }
+
+// SetSummed is SetShared for a value whose [Op.Sum] may be known.
+func (b *Batch) SetSummed(key, value []byte, sum uint32) {
+	b.Add(Op{Kind: Set, Key: b.keep(key), Value: value, Sum: sum})
+}
 
 // Delete removes a key whose value has about freed bytes, or an unknown few if zero.
 func (b *Batch) Delete(key []byte, freed int) {

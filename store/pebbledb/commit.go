@@ -156,7 +156,10 @@ func (db *DB) fillRecord(f *flight) {
 			key := space.key(keyBuffer[:0], op.Key)
 			switch {
 			case op.Kind == store.Set && db.staysInJournal(len(op.Value)):
-				r := reference{place{f.at.file, f.at.offset + f.record.addValue(op.Value)}, uint32(len(op.Value)), checksum(op.Value)}
+				r := reference{place{f.at.file, f.at.offset + f.record.addValue(op.Value)}, uint32(len(op.Value)), op.Sum}
+				if r.sum == 0 {
+					r.sum = store.Checksum(op.Value)
+				}
 				db.head.inventory.add(key, r)
 				_ = f.batch.Set(key, db.journal.secret.appendReference(endBuffer[:0], r), nil)
 			case op.Kind == store.Set:
@@ -191,7 +194,7 @@ func (db *DB) sealRecord(f *flight) {
 	_ = f.batch.Set(Space{}.key(keyBuffer[:0], groupsKey), f.scratch, nil)
 
 	encoded := f.batch.Repr()
-	h.batchBytes, h.batchSum = uint32(len(encoded)), checksum(encoded)
+	h.batchBytes, h.batchSum = uint32(len(encoded)), store.Checksum(encoded)
 	f.record.add(encoded)
 	f.record.padTo(h.recordBytes())
 	db.journal.secret.putHeader(f.record.copied, f.at, h)

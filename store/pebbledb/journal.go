@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/wagglemq/waggle/store"
 )
 
 const (
@@ -176,7 +178,7 @@ func (j *journal) read(r reference) ([]byte, error) {
 	switch err = errors.Join(err, file.Close()); {
 	case err != nil && !errors.Is(err, io.EOF):
 		return nil, err
-	case checksum(value) != r.sum:
+	case store.Checksum(value) != r.sum:
 		return nil, corrupt(r.place)
 	case len(value) < pagedBytes:
 		return bytes.Clone(value), nil // or it would hold on to several times its size

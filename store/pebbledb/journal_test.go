@@ -30,7 +30,11 @@ func TestValuesOfEverySizeAndAlignmentComeBack(t *testing.T) {
 			if value = value[:size]; n == 7 {
 				value = value[1:]
 			}
-			b.SetShared(key, value)
+			if n%3 == 0 {
+				b.SetSummed(key, value, store.Checksum(value))
+			} else {
+				b.SetShared(key, value)
+			}
 			want[string(key)] = string(value)
 		}
 		testkit.OK(t, store.Await(db.Shard(), db.Shard().Commit(b)))

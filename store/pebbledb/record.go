@@ -3,7 +3,8 @@ package pebbledb
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/crc32"
+
+	"github.com/wagglemq/waggle/store"
 )
 
 // The journal is numbered files of records, one for each group of batches. A
@@ -20,10 +21,6 @@ const (
 	// largeBytes is the size from which a value is worth a read of its own.
 	largeBytes = 8 << 10
 )
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
 
 func wholeBlocks(size int64) int64 { return (size + blockBytes - 1) &^ (blockBytes - 1) }
 
@@ -58,7 +55,7 @@ func (h header) recordBytes() int64 {
 // headerSum covers the place too, since a reused file is full of older records.
 func (s *secret) headerSum(at place, record []byte) uint32 {
 	var summed [len(s) + 16 + headerBytes]byte
-	return checksum(append(at.append(append(summed[:0], s[:]...)), record[4:headerBytes]...))
+	return store.Checksum(append(at.append(append(summed[:0], s[:]...)), record[4:headerBytes]...))
 }
 
 func (s *secret) putHeader(record []byte, at place, h header) {

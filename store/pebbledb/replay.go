@@ -12,6 +12,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/wagglemq/waggle/store"
 )
 
 // Pebble has no log of its own. After a restart it holds the groups up to its
@@ -121,7 +123,7 @@ func readMore(in io.Reader, record []byte, size int) ([]byte, error) {
 
 func (db *DB) replayRecord(at place, h header, record []byte) (whole bool, err error) {
 	encoded := record[headerBytes+int(h.valueBytes):][:h.batchBytes]
-	if checksum(encoded) != h.batchSum {
+	if store.Checksum(encoded) != h.batchSum {
 		return false, nil
 	}
 	batch := db.pebble.NewBatch()
@@ -135,7 +137,7 @@ func (db *DB) replayRecord(at place, h header, record []byte) (whole bool, err e
 		} else if !more {
 			return true, db.pebble.Apply(batch, pebble.NoSync)
 		}
-		if r, is := db.journal.secret.readReference(stored); is && checksum(record[r.offset-at.offset:][:r.size]) != r.sum {
+		if r, is := db.journal.secret.readReference(stored); is && store.Checksum(record[r.offset-at.offset:][:r.size]) != r.sum {
 			return false, nil
 		}
 	}

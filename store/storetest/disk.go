@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"fmt"
 	"math"
 	"sync"
 	"time"
@@ -57,12 +58,22 @@ func (d *Disk) KeepSyncing(delay func() time.Duration) {
 
 func (d *Disk) apply(group *store.Group) {
 	for _, b := range group.Batches {
+		checkSums(b.Ops)
 		table := d.table(b.Space())
 		d.mu.Lock()
 		if d.Err() == nil {
 			table.Apply(b.Ops)
 		}
 		d.mu.Unlock()
+	}
+}
+
+// checkSums is strict because a real store trusts a sum, and would later take its value for damaged.
+func checkSums(ops []store.Op) {
+	for _, op := range ops {
+		if op.Sum != 0 && op.Sum != store.Checksum(op.Value) {
+			panic(fmt.Sprintf("the value of key %x does not match its sum", op.Key))
+		}
 	}
 }
 
