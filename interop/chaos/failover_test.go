@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -67,7 +68,7 @@ func TestQpidJMSFollowsTheFailoverServerList(t *testing.T) {
 	c := startCluster(t, 3, nil)
 	original := c.members()
 	step := follow(c, "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
-		"-cp", cache+"/java/classes"+string(os.PathListSeparator)+cache+"/java/lib/*", "waggle.driver.Failover", "failover:(amqp://"+original[0].client+")")
+		"-cp", cache+"/java/classes"+string(os.PathListSeparator)+cache+"/java/lib/*", "waggle.driver.Failover", "failover:(amqp://"+original[0].client+")?jms.connectTimeout="+strconv.FormatInt(patience.Milliseconds(), 10))
 	for at := killAndDrain(c, step); slices.Contains(original, at); at = step() {
 		newcomer := c.add(c.plan())
 		c.awaitSafe()

@@ -28,8 +28,13 @@ type verdict struct {
 	limits map[string]string // texts by mark
 }
 
+// Proton's blocking API sends heartbeats only on the connection that it waits
+// on, and one driver serves many cells. On a busy machine a cell's other
+// connections are silent for longer than the default allows.
+const outlastTheRun = "amqp: {idle_timeout: 20m}"
+
 func TestMatrix(t *testing.T) {
-	d := deploy(t, "")
+	d := deploy(t, outlastTheRun)
 	verdicts := map[[2]string]*verdict{}
 	t.Cleanup(func() {
 		if d.documented {

@@ -10,7 +10,7 @@ import (
 )
 
 // patience bounds the wait for something that must happen.
-const patience = 15 * time.Second
+const patience = time.Minute
 
 // A side is a client and the node that it talks to.
 type side struct {

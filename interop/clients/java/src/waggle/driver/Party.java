@@ -41,6 +41,7 @@ final class Party {
 
   Party(Request open) throws JMSException {
     JmsConnectionFactory factory = new JmsConnectionFactory(open.url());
+    factory.setConnectTimeout(open.timeoutMillis());
     factory.setRequestTimeout(open.timeoutMillis());
     factory.setSendTimeout(open.timeoutMillis());
     factory.setLocalMessageExpiry(false);

@@ -39,6 +39,9 @@ public abstract class BrokerTest {
   /** How long to wait for something that must happen. */
   protected static final long PATIENCE_MILLIS = 15_000;
 
+  /** The first connection also waits for the JVM to load the client. */
+  private static final long CONNECT_MILLIS = 60_000;
+
   /** How long to watch for something that must not. */
   private static final long SILENCE_MILLIS = 200;
 
@@ -94,6 +97,7 @@ public abstract class BrokerTest {
   /** Qpid JMS waits for ever by default, which would turn a missing reply into a hang. */
   protected static JmsConnectionFactory factory(String url, String... options) {
     List<String> all = new ArrayList<>(List.of(options));
+    all.add("jms.connectTimeout=" + CONNECT_MILLIS);
     all.add("jms.requestTimeout=" + PATIENCE_MILLIS);
     all.add("jms.sendTimeout=" + PATIENCE_MILLIS);
     all.add("amqp.drainTimeout=" + PATIENCE_MILLIS);
