@@ -39,9 +39,17 @@ type commitWait struct {
 	ownerWaits uint64
 }
 
+// pendingSettlement waits for Flush. An acceptance also stands for those of the next messages of its page.
 type pendingSettlement struct {
 	settlement
-	tx *Tx
+	tx        *Tx
+	following uint16
+}
+
+// continuesWith reports whether an acceptance of ref is the next in the run.
+func (st *pendingSettlement) continuesWith(ref Ref, onRollback Outcome, tx *Tx) bool {
+	return ref.page == st.ref.page && ref.index == st.ref.index+st.following+1 && ref.remote == nil &&
+		ref.consumer == st.ref.consumer && st.outcome == Accept && onRollback == st.onRollback && tx == st.tx
 }
 
 const fullQueueRetry = 20 * time.Millisecond
@@ -58,7 +66,11 @@ func (c *Conn) settle(ref Ref, outcome, onRollback Outcome, tx *Tx) {
 			outcome = Fail
 		}
 	}
-	c.settlements = append(c.settlements, pendingSettlement{settlement{ref: ref, outcome: outcome, onRollback: onRollback}, tx})
+	if last := len(c.settlements) - 1; last >= 0 && outcome == Accept && c.settlements[last].continuesWith(ref, onRollback, tx) {
+		c.settlements[last].following++
+		return
+	}
+	c.settlements = append(c.settlements, pendingSettlement{settlement: settlement{ref: ref, outcome: outcome, onRollback: onRollback}, tx: tx})
 }
 
 // Barrier returns an operation that finishes once everything before it,
@@ -130,7 +142,11 @@ func (c *Conn) applySettlements() {
 		}
 		c.ticket = max(c.ticket, c.engine.updateQueue(q, func(u *update) {
 			for n := range count {
-				c.applySettlement(u, q, &rest[n])
+				st := &rest[n]
+				for range st.following + 1 {
+					c.applySettlement(u, q, st)
+					st.ref.index++
+				}
 			}
 		}))
 		rest = rest[count:]

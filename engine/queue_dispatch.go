@@ -210,6 +210,9 @@ func (d *dispatcher) roundRobin(consumers []*Consumer) {
 				continue
 			}
 			d.deliver(c, pg, i)
+			if len(candidates) == 1 {
+				d.deliverFollowing(c, pg, i+1)
+			}
 			q.takeTurn(c)
 			if c.capacity() > 0 {
 				remaining = append(remaining, c)
@@ -220,6 +223,22 @@ func (d *dispatcher) roundRobin(consumers []*Consumer) {
 		candidates = remaining
 	}
 	clear(d.update.candidates)
+}
+
+// deliverFollowing spares the last consumer of a round the search for each of the page's next messages. It
+// stops at the first one about which [dispatcher.roundRobin] would have anything to decide.
+func (d *dispatcher) deliverFollowing(c *Consumer, pg *page, from int) {
+	if !c.isClient() || c.scan.filtered || c.isolation.suspects > 0 || !pg.allDeliverable(d.update.now) {
+		return
+	}
+	end := len(pg.messages)
+	if pg.durable {
+		markFrom := max(d.q.levels[pg.priority].markFrom, pg.first)
+		end = int(min(uint64(pg.markedSafe), markFrom-pg.first))
+	}
+	for i := from; i < end && pg.messages[i].status == statusReady && !pg.messages[i].suspect() && c.capacity() > 0; i++ {
+		d.deliver(c, pg, i)
+	}
 }
 
 // deliveryMarked reports whether the message would count as redelivered after a crash. That must be so

@@ -98,6 +98,11 @@ func (pg *page) ensureExtra() *pageExtra {
 
 func (pg *page) hasLastValue() bool { return pg.extra != nil && pg.extra.lastValue != digest{} }
 
+// allDeliverable reports whether none of the page's messages can have expired, be superseded or not be due yet.
+func (pg *page) allDeliverable(now int64) bool {
+	return pg.expiry > now && !pg.hasLastValue() && !pg.early
+}
+
 func (pg *page) tail() (blobID, int64) {
 	if pg.extra == nil {
 		return 0, 0

@@ -251,7 +251,7 @@ func (d *dispatcher) nextIn(c *Consumer, sc *scan, priority uint8, level *priori
 // matches decides whether c may have a message. A message that has expired or been superseded is removed instead.
 func (d *dispatcher) matches(c *Consumer, pg *page, i int) bool {
 	q := d.q
-	if pg.expiry > d.update.now && !pg.hasLastValue() && !pg.early && (c == nil || !c.scan.filtered) {
+	if pg.allDeliverable(d.update.now) && (c == nil || !c.scan.filtered) {
 		return true
 	}
 	var env record.Envelope

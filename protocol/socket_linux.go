@@ -5,17 +5,23 @@ package protocol
 import (
 	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // A call on a non-blocking socket never waits, so Go's scheduler is not told of
 // it. When told, the scheduler often hands the processor to another thread, which
 // costs about a tenth of the broker's CPU time. The race detector needs the ordinary calls.
 
-func readSocket(fd int, into []byte) (int, error)  { return rawCall(syscall.SYS_READ, fd, into) }
-func writeSocket(fd int, data []byte) (int, error) { return rawCall(syscall.SYS_WRITE, fd, data) }
+// The calls are recvfrom and sendto, because read and write pass through the checks of the file layer first.
 
-func rawCall(call uintptr, fd int, data []byte) (int, error) {
-	n, _, errno := syscall.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)))
+func readSocket(fd int, into []byte) (int, error) { return rawCall(unix.SYS_RECVFROM, fd, into, 0) }
+func writeSocket(fd int, data []byte) (int, error) {
+	return rawCall(unix.SYS_SENDTO, fd, data, unix.MSG_NOSIGNAL)
+}
+
+func rawCall(call uintptr, fd int, data []byte, flags uintptr) (int, error) {
+	n, _, errno := syscall.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)), flags, 0, 0)
 	if errno != 0 {
 		return 0, errno
 	}

@@ -89,21 +89,23 @@ func (m *machine) take() bool {
 func (m *machine) writeMessage(out *protocol.Output, scratch *outbound, s *subscription, d *engine.Delivery) error {
 	defer s.Pop() // A message that cannot be read counts as tried, so that it cannot block its queue.
 	m.subscriptions.lastNumber++
-	start, entry := len(out.Bytes), unackedMessage{Ref: d.Ref, Number: m.subscriptions.lastNumber}
-	out.Bytes = m.appendSubscriptionHeaders(out.Bytes, s, d, entry.Number)
+	start, number := len(out.Bytes), m.subscriptions.lastNumber
+	out.Bytes = m.appendSubscriptionHeaders(out.Bytes, s, d, number)
 
 	var shared *rendering
 	if shareable(d) && s.transformation == "" {
 		shared = m.renderings.find(d, m.decoder.Version)
 	}
+	var idHash messageIDHash
+	var err error
 	if shared != nil {
-		out.Bytes, entry.Value = append(out.Bytes, shared.text...), shared.idHash
-	} else if err := m.render(out, scratch, s, d, &entry); err != nil {
+		out.Bytes, idHash = append(out.Bytes, shared.text...), shared.idHash
+	} else if idHash, err = m.render(out, scratch, s, d, number); err != nil {
 		out.Bytes = out.Bytes[:start]
 		return fmt.Errorf("reading message %v: %w", d.ID, err)
 	}
 	if s.acknowledges() {
-		s.unacked.Add(entry.Number, entry.Ref, entry.Value)
+		s.unacked.Add(number, d.Ref, idHash)
 	}
 	if m.download == nil {
 		m.endMessage(out, s, d.Ref)
@@ -113,17 +115,7 @@ func (m *machine) writeMessage(out *protocol.Output, scratch *outbound, s *subsc
 
 func (m *machine) appendSubscriptionHeaders(dst []byte, s *subscription, d *engine.Delivery, number int64) []byte {
 	v := m.decoder.Version
-	dst = append(append(dst, "MESSAGE\n"...), s.idLine...)
-	if source := s.sourceOf(d); source.Kind != engine.AnyKind {
-		prefix := s.topicPrefix
-		if source.Kind == engine.Queue {
-			prefix = "/queue/"
-		}
-		dst = frame.AppendValue(append(dst, "destination:"...), v, prefix)
-		dst = append(frame.AppendValue(dst, v, source.Name), '\n')
-	} else {
-		dst = append(dst, s.destinationLine...) // Spring needs the spelling of its SUBSCRIBE.
-	}
+	dst = s.appendDestinationLine(append(append(dst, "MESSAGE\n"...), s.idLine...), v, d)
 	if s.mode != ackAuto {
 		dst = appendAckLine(dst, s, number)
 	}
@@ -133,16 +125,20 @@ func (m *machine) appendSubscriptionHeaders(dst []byte, s *subscription, d *engi
 	return dst
 }
 
-// sourceOf returns where a delivery comes from, or the zero address if the subscription's own destination says that.
-func (s *subscription) sourceOf(d *engine.Delivery) (none engine.Address) {
+// appendDestinationLine names where a delivery comes from. Where it can, it keeps the spelling of the SUBSCRIBE, which Spring needs.
+func (s *subscription) appendDestinationLine(dst []byte, v frame.Version, d *engine.Delivery) []byte {
 	if !s.hasSeveralSources {
-		return none
+		return append(dst, s.destinationLine...)
 	}
-	source := session.Source(d)
-	if source.Name == s.Address().Name || source.Kind == engine.Queue && source.Name != d.Ref.Queue() {
-		return none
+	source, prefix := session.Source(d), s.topicPrefix
+	if source.Kind == engine.AnyKind || source.Name == s.Address().Name || source.Kind == engine.Queue && source.Name != d.Ref.Queue() {
+		return append(dst, s.destinationLine...)
 	}
-	return source
+	if source.Kind == engine.Queue {
+		prefix = "/queue/"
+	}
+	dst = frame.AppendValue(append(dst, "destination:"...), v, prefix)
+	return append(frame.AppendValue(dst, v, source.Name), '\n')
 }
 
 func appendAckLine(dst []byte, s *subscription, number int64) []byte {
@@ -150,17 +146,17 @@ func appendAckLine(dst []byte, s *subscription, number int64) []byte {
 }
 
 // render writes the rest of the frame, or leaves its body to m.download.
-func (m *machine) render(out *protocol.Output, scratch *outbound, s *subscription, d *engine.Delivery, entry *unackedMessage) error {
+func (m *machine) render(out *protocol.Output, scratch *outbound, s *subscription, d *engine.Delivery, number int64) (messageIDHash, error) {
 	msg, start := &scratch.message, len(out.Bytes)
 	msg.Locate(d.Data, d.Tail)
 	properties := msg.Properties()
 	var body outgoingBody
 	if err := body.read(msg, properties.ContentType); err != nil {
-		return err
+		return 0, err
 	}
 	w := headWriter{out: out.Bytes, version: m.decoder.Version, scratch: scratch.value}
 	w.built(hMessageID, appendMessageID(w.scratch[:0], properties.MessageID, &d.ID))
-	entry.Value = m.hashID(w.scratch)
+	idHash := m.hashID(w.scratch)
 	if body.Kind == message.BodyMap && !m.IgnoreTransformation {
 		// As on Classic, a subscriber that asks for no form gets the one that the sender used.
 		transformation := cmp.Or(s.transformation, string(msg.Property(hTransformation.String()).Bytes()))
@@ -176,18 +172,18 @@ func (m *machine) render(out *protocol.Output, scratch *outbound, s *subscriptio
 	if size := len(body.whole); body.inMemory && (size <= max(out.Room(), wholeBodyBytes) || body.text && size <= 2*out.Limit) {
 		out.Bytes = frame.AppendBody(out.Bytes, body.whole)
 		if shareable(d) && s.transformation == "" && properties.ReplyTo == nil { // The owner of a temporary reply-to spells it differently.
-			m.renderings.offer(d, w.version, out.Bytes[start:], entry.Value)
+			m.renderings.offer(d, w.version, out.Bytes[start:], idHash)
 		}
-		return nil
+		return idHash, nil
 	}
 	out.Bytes = append(out.Bytes, '\n')
-	m.download = &download{Download: session.Download{LeftBytes: body.Size}, from: s, ref: d.Ref, number: entry.Number}
+	m.download = &download{Download: session.Download{LeftBytes: body.Size}, from: s, ref: d.Ref, number: number}
 	if body.inMemory {
 		m.download.Reader = bytes.NewReader(body.whole)
 	} else {
 		m.download.Reader = body.Reader()
 	}
-	return nil
+	return idHash, nil
 }
 
 // continueDownload reports whether the frame is complete.

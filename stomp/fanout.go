@@ -23,27 +23,25 @@ type renderings [1024]struct {
 
 // rendering is a frame from its message-id line to its NUL. It never changes.
 type rendering struct {
-	from renderingSource
-	// data is compared in full, since an interceptor may change it for each subscriber.
-	data   []byte
 	text   []byte
 	idHash messageIDHash
-}
 
-type renderingSource struct {
+	// The text has been made of these. The data is compared in full, since an interceptor may change it for each subscriber.
+	data                         []byte
 	id                           engine.MessageID
 	version                      frame.Version
 	count                        uint32
 	arrivedMillis, expiresMillis int64
 }
 
-func sourceOf(d *engine.Delivery, v frame.Version) renderingSource {
-	return renderingSource{d.ID, v, d.Count, d.ArrivedMillis, d.ExpiresMillis}
+func (r *rendering) shows(d *engine.Delivery, v frame.Version) bool {
+	return r.id == d.ID && r.version == v && r.count == d.Count &&
+		r.arrivedMillis == d.ArrivedMillis && r.expiresMillis == d.ExpiresMillis && bytes.Equal(r.data, d.Data)
 }
 
-// key gives consecutive ids consecutive places, and each version its own range.
-func (s *renderingSource) key() uint64 {
-	return binary.BigEndian.Uint64(s.id[:8]) + binary.BigEndian.Uint64(s.id[8:]) + 341*uint64(s.version)
+// renderingKey gives consecutive ids consecutive places, and each version its own range.
+func renderingKey(d *engine.Delivery, v frame.Version) uint64 {
+	return binary.BigEndian.Uint64(d.ID[:8]) + binary.BigEndian.Uint64(d.ID[8:]) + 341*uint64(v)
 }
 
 func shareable(d *engine.Delivery) bool {
@@ -51,8 +49,7 @@ func shareable(d *engine.Delivery) bool {
 }
 
 func (all *renderings) find(d *engine.Delivery, v frame.Version) *rendering {
-	from := sourceOf(d, v)
-	if r := all[from.key()%uint64(len(all))].kept.Load(); r != nil && r.from == from && bytes.Equal(r.data, d.Data) {
+	if r := all[renderingKey(d, v)%uint64(len(all))].kept.Load(); r != nil && r.shows(d, v) {
 		return r
 	}
 	return nil
@@ -60,9 +57,12 @@ func (all *renderings) find(d *engine.Delivery, v frame.Version) *rendering {
 
 // offer keeps a copy of text, if the same message has been rendered here before.
 func (all *renderings) offer(d *engine.Delivery, v frame.Version, text []byte, idHash messageIDHash) {
-	from := sourceOf(d, v)
-	place := &all[from.key()%uint64(len(all))]
-	if place.seen.Swap(from.key()) == from.key() && len(text) <= 2*maxSharedBytes {
-		place.kept.Store(&rendering{from: from, data: bytes.Clone(d.Data), text: bytes.Clone(text), idHash: idHash})
+	key := renderingKey(d, v)
+	place := &all[key%uint64(len(all))]
+	if place.seen.Swap(key) == key && len(text) <= 2*maxSharedBytes {
+		place.kept.Store(&rendering{
+			text: bytes.Clone(text), idHash: idHash, data: bytes.Clone(d.Data),
+			id: d.ID, version: v, count: d.Count, arrivedMillis: d.ArrivedMillis, expiresMillis: d.ExpiresMillis,
+		})
 	}
 }

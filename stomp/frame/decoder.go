@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -43,8 +44,7 @@ type Decoder struct {
 	bodyBytes int64 // taken so far
 
 	head, body []byte
-	lineStart  int // in head, of the unfinished line
-	lines      int
+	lineEnds   []int32 // where in the head each line feed is
 	unescaped  []byte
 }
 
@@ -71,8 +71,8 @@ func (d *Decoder) Next(data []byte) (f *Frame, rest []byte, err error) {
 			return nil, nil, nil
 		}
 		d.frame = Frame{Headers: d.frame.Headers[:0]}
-		d.head, d.body = d.head[:0], d.body[:0]
-		d.state, d.bodyBytes, d.lineStart, d.lines = inHead, 0, 0, 0
+		d.head, d.body, d.lineEnds = d.head[:0], d.body[:0], d.lineEnds[:0]
+		d.state, d.bodyBytes = inHead, 0
 	}
 	if d.state == inHead {
 		size, complete, err := d.scanHead(data)
@@ -112,7 +112,7 @@ func (d *Decoder) InFrame() bool { return d.state != betweenFrames }
 // BufferBytes returns how much memory the decoder holds.
 func (d *Decoder) BufferBytes() int {
 	const headerBytes = 48
-	return cap(d.head) + cap(d.body) + cap(d.unescaped) + headerBytes*cap(d.frame.Headers)
+	return cap(d.head) + cap(d.body) + cap(d.unescaped) + headerBytes*cap(d.frame.Headers) + 4*cap(d.lineEnds)
 }
 
 // Shrink gives up spare memory, and with it the last frame returned.
@@ -137,7 +137,11 @@ func (d *Decoder) Shrink() {
 // scanHead finds how much of data belongs to the head that d.head begins.
 func (d *Decoder) scanHead(data []byte) (size int, complete bool, err error) {
 	maxLine, maxHeaders := cmp.Or(d.Limits.LineBytes, DefaultLineBytes), cmp.Or(d.Limits.Headers, DefaultHeaders)
-	held := len(d.head)
+	maxHead := cmp.Or(d.Limits.HeadBytes, DefaultHeadBytes)
+	held, lineStart := len(d.head), 0
+	if lines := len(d.lineEnds); lines > 0 {
+		lineStart = int(d.lineEnds[lines-1]) + 1
+	}
 	for size < len(data) && !complete && err == nil {
 		end := bytes.IndexByte(data[size:], '\n')
 		if end < 0 {
@@ -145,17 +149,17 @@ func (d *Decoder) scanHead(data []byte) (size int, complete bool, err error) {
 		} else {
 			size += end + 1
 		}
-		lineBytes := held + size - d.lineStart
+		lineBytes := held + size - lineStart
 		if end >= 0 {
 			lineBytes--
-			complete = lineBytes == 0 || lineBytes == 1 && d.byteAt(d.lineStart, data) == '\r'
-			d.lineStart = held + size
-			d.lines++
+			complete = lineBytes == 0 || lineBytes == 1 && d.byteAt(lineStart, data) == '\r'
+			lineStart = held + size
+			d.lineEnds = append(d.lineEnds, int32(lineStart-1))
 		}
-		switch maxHead := cmp.Or(d.Limits.HeadBytes, DefaultHeadBytes); {
+		switch {
 		case lineBytes > maxLine:
 			err = fmt.Errorf("%w: a header line is longer than %d bytes; put large values in the body", ErrLimit, maxLine)
-		case !complete && d.lines-1 > maxHeaders:
+		case !complete && len(d.lineEnds)-1 > maxHeaders:
 			err = fmt.Errorf("%w: it has more than %d headers; send fewer", ErrLimit, maxHeaders)
 		case held+size > maxHead:
 			err = fmt.Errorf("%w: its headers are longer than %d bytes together; put large values in the body", ErrLimit, maxHead)
@@ -177,9 +181,8 @@ func (d *Decoder) byteAt(i int, data []byte) byte {
 // parseHead reads a head that scanHead found complete.
 func (d *Decoder) parseHead(head []byte) (err error) {
 	f := &d.frame
-	f.Headers, f.Length, d.unescaped = f.Headers[:0], -1, d.unescaped[:0]
-	end := bytes.IndexByte(head, '\n')
-	command, lines := head[:end], head[end+1:]
+	f.Headers, f.Length = f.Headers[:0], -1
+	command, lines := head[:d.lineEnds[0]], head[d.lineEnds[0]+1:]
 	f.Command = parseCommand(Trim(command))
 	if f.Command == 0 {
 		err = fmt.Errorf("%w: %.40q is no STOMP command; if it is the rest of a body, give that a content-length in bytes", ErrMalformed, command)
@@ -188,27 +191,18 @@ func (d *Decoder) parseHead(head []byte) (err error) {
 	}
 	// Before 1.2 a CR is data, unless the client plainly ends its lines so.
 	crlf := d.Version == V12 || f.Command.opening() || command[len(command)-1] == '\r'
-	escaped := d.Version != V10 && !f.Command.opening() && bytes.IndexByte(lines, '\\') >= 0
-	padded := d.Version == V10 && !f.Command.opening()
-	for len(lines) > 2 || len(lines) == 2 && lines[0] != '\r' {
-		end = bytes.IndexByte(lines, '\n')
-		line := lines[:end:end]
-		lines = lines[end+1:]
-		if crlf && line[end-1] == '\r' {
-			line = line[:end-1]
+	if notHeader := d.splitHeaders(head, crlf); notHeader != nil && err == nil {
+		err = fmt.Errorf("%w: the header line %.40q is not name:value; put a blank line before the body", ErrMalformed, notHeader)
+	}
+	switch {
+	case f.Command.opening():
+	case d.Version == V10:
+		for i := range f.Headers {
+			h := &f.Headers[i]
+			h.Name, h.Value = Trim(h.Name), Trim(h.Value)
 		}
-		colon := bytes.IndexByte(line, ':')
-		if colon <= 0 {
-			err = cmp.Or(err, fmt.Errorf("%w: the header line %.40q is not name:value; put a blank line before the body", ErrMalformed, line))
-			continue
-		}
-		h := Header{line[:colon], line[colon+1:]}
-		if escaped {
-			h = Header{d.unescape(h.Name), d.unescape(h.Value)}
-		} else if padded {
-			h = Header{Trim(h.Name), Trim(h.Value)}
-		}
-		f.Headers = append(f.Headers, h)
+	default:
+		d.unescapeHeaders(lines)
 	}
 	if text := f.Get("content-length"); text != nil && err == nil {
 		var ok bool
@@ -234,13 +228,45 @@ func parseCommand(text []byte) Command {
 	return 0
 }
 
-func (d *Decoder) unescape(text []byte) []byte {
-	if bytes.IndexByte(text, '\\') < 0 {
-		return text
+// splitHeaders lists the head's headers as they are spelled, and returns the first line that is none.
+func (d *Decoder) splitHeaders(head []byte, crlf bool) (notHeader []byte) {
+	headers, count := slices.Grow(d.frame.Headers, len(d.lineEnds)), 0
+	headers = headers[:cap(headers)]
+	start := int(d.lineEnds[0]) + 1
+	for _, lineEnd := range d.lineEnds[1 : len(d.lineEnds)-1] {
+		line := head[start:lineEnd:lineEnd]
+		start = int(lineEnd) + 1
+		if crlf && line[len(line)-1] == '\r' {
+			line = line[:len(line)-1]
+		}
+		if colon := bytes.IndexByte(line, ':'); colon > 0 {
+			headers[count].Name, headers[count].Value = line[:colon], line[colon+1:]
+			count++
+		} else if notHeader == nil {
+			notHeader = line
+		}
 	}
-	start := len(d.unescaped)
-	d.unescaped = appendUnescaped(d.unescaped, text)
-	return d.unescaped[start:len(d.unescaped):len(d.unescaped)]
+	d.frame.Headers = headers[:count]
+	return notHeader
+}
+
+// unescapeHeaders ends at the last backslash of the header lines. Often only the message-id has one.
+func (d *Decoder) unescapeHeaders(lines []byte) {
+	d.unescaped = d.unescaped[:0]
+	left := bytes.Count(lines, []byte{'\\'})
+	unescape := func(text []byte) []byte {
+		if bytes.IndexByte(text, '\\') < 0 {
+			return text
+		}
+		left -= bytes.Count(text, []byte{'\\'})
+		start := len(d.unescaped)
+		d.unescaped = appendUnescaped(d.unescaped, text)
+		return d.unescaped[start:len(d.unescaped):len(d.unescaped)]
+	}
+	for i := 0; left > 0 && i < len(d.frame.Headers); i++ {
+		h := &d.frame.Headers[i]
+		h.Name, h.Value = unescape(h.Name), unescape(h.Value)
+	}
 }
 
 func (d *Decoder) nextBody(data []byte) (*Frame, []byte, error) {

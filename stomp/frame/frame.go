@@ -2,7 +2,10 @@
 // either end of a connection, without allocating. It is not a supported API.
 package frame
 
-import "strconv"
+import (
+	"bytes"
+	"strconv"
+)
 
 // Version is a version of the protocol. It decides escapes and padding.
 type Version uint8
@@ -128,9 +131,10 @@ const (
 )
 
 var (
-	escapeClass = [256]uint8{0: escapeAlways, '\n': escapeAlways, ':': escapeColon, '\\': escapeBackslash, '\r': escapeReturn}
-	escapeText  = [...]string{0: "\uFFFD", '\n': `\n`, ':': `\c`, '\\': `\\`, '\r': `\r`}
-	escapesFor  = [...]uint8{
+	escapeClass   = [256]uint8{0: escapeAlways, '\n': escapeAlways, ':': escapeColon, '\\': escapeBackslash, '\r': escapeReturn}
+	escapeText    = [...]string{0: "\uFFFD", '\n': `\n`, ':': `\c`, '\\': `\\`, '\r': `\r`}
+	unescapedByte = [256]byte{'n': '\n', 'c': ':', '\\': '\\', 'r': '\r'}
+	escapesFor    = [...]uint8{
 		V10: escapeAlways,
 		V11: escapeAlways | escapeColon | escapeBackslash,
 		V12: escapeAlways | escapeColon | escapeBackslash | escapeReturn,
@@ -151,25 +155,17 @@ func appendEscaped[T Text](dst []byte, text T, classes uint8) []byte {
 // appendUnescaped keeps an unknown escape as it is, as ActiveMQ Classic does:
 // clients send Windows paths unescaped.
 func appendUnescaped(dst, text []byte) []byte {
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if c == '\\' && i+1 < len(text) {
-			i++
-			switch text[i] {
-			case 'n':
-				c = '\n'
-			case 'r':
-				c = '\r'
-			case 'c':
-				c = ':'
-			case '\\':
-			default:
-				i--
-			}
+	for {
+		at := bytes.IndexByte(text, '\\')
+		if at < 0 || at == len(text)-1 {
+			return append(dst, text...)
 		}
-		dst = append(dst, c)
+		if c := unescapedByte[text[at+1]]; c != 0 {
+			dst, text = append(append(dst, text[:at]...), c), text[at+2:]
+		} else {
+			dst, text = append(dst, text[:at+1]...), text[at+1:]
+		}
 	}
-	return dst
 }
 
 // ParseInt reads a decimal number of up to 18 digits, with an optional sign.
