@@ -1,31 +1,16 @@
 package node
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"sync"
-	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/wagglemq/waggle/internal/config"
-)
-
-// A busy broker allocates hundreds of megabytes a second. At Go's default pace a
-// small heap would be collected every few milliseconds, and at any faster fixed
-// one a large heap would grow for nothing. So the pace follows the live heap:
-// a collection comes after about gcStepBytes. Under a load that would still cause more
-// than gcPerInterval collections in one gcPaceInterval, the step grows, up to a quarter of the heap's limit.
-const (
-	gcStepBytes                = 48 << 20
-	gcPerInterval              = 2
-	minGCPercent, maxGCPercent = 50, 400
-	gcPaceInterval             = 500 * time.Millisecond
 )
 
 // cgroupMemory returns the memory limit of the process's cgroup, or 0 if it has none.
@@ -54,35 +39,6 @@ func (n *Node) tuneRuntime() {
 		var pacer sync.WaitGroup
 		pacer.Go(func() { paceGarbageCollector(n.stopped, n.accountant.HeapLimit()) })
 		n.onClose(func() error { pacer.Wait(); return nil })
-	}
-}
-
-// gcPercent is the pace for a heap of liveBytes, in which allocatedBytes were allocated during the last gcPaceInterval.
-func gcPercent(liveBytes, allocatedBytes, heapLimit int64) int {
-	// Go paces a heap of under 4 MiB as if it had 4 MiB.
-	percentFor := func(stepBytes int64) int { return int(100 * stepBytes / max(liveBytes, 4<<20)) }
-	usual := min(max(percentFor(gcStepBytes), minGCPercent), maxGCPercent)
-	return max(usual, percentFor(min(allocatedBytes/gcPerInterval, heapLimit/4)))
-}
-
-func paceGarbageCollector(ctx context.Context, heapLimit int64) {
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
-	var allocatedBefore int64
-	for current := maxGCPercent; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(gcPaceInterval):
-		}
-		metrics.Read(samples)
-		live, allocated := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
-		wanted := gcPercent(live, allocated-allocatedBefore, heapLimit)
-		allocatedBefore = allocated
-		// SetGCPercent stops the world, so a small change is not worth making.
-		if 4*wanted < 3*current || 3*wanted > 4*current {
-			current = wanted
-			debug.SetGCPercent(current)
-		}
 	}
 }
 
