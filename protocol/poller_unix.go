@@ -3,42 +3,34 @@
 package protocol
 
 import (
-	"cmp"
 	"errors"
-	"io"
-	"net"
 	"syscall"
+
+	"github.com/wagglemq/waggle/internal/util/rawsocket"
 )
 
 // poller reads a TCP socket without holding a buffer while it waits, and writes it.
 type poller struct {
 	stream  *Stream
-	raw     syscall.RawConn
+	conn    *rawsocket.Conn
 	attempt func(fd uintptr) bool // bound once, so that a read allocates nothing
-	fd      int
+	fd      uintptr
 	active  bool // inside attempt
 	data    []byte
 	err     error
-
-	// These belong to the connection's writer.
-	attemptWrite func(fd uintptr) bool
-	unwritten    []byte
-	writeErr     error
 }
 
 func (p *poller) attach(s *Stream) {
-	if tcp, ok := s.conn.(*net.TCPConn); ok {
-		if raw, err := tcp.SyscallConn(); err == nil {
-			p.stream, p.raw, p.attempt, p.attemptWrite = s, raw, p.tryRead, p.tryWrite
-			s.socket.poller = p
-		}
+	if conn, ok := rawsocket.Wrap(s.conn).(*rawsocket.Conn); ok {
+		p.stream, p.conn, p.attempt = s, conn, p.tryRead
+		s.socket.poller = p
 	}
 }
 
-func (p *poller) usable() bool { return p.raw != nil }
+func (p *poller) usable() bool { return p.conn != nil }
 
 func (p *poller) read() ([]byte, error) {
-	if err := p.raw.Read(p.attempt); err != nil {
+	if err := p.conn.WhenReadable(p.attempt); err != nil {
 		return nil, err
 	}
 	data := p.data
@@ -49,7 +41,7 @@ func (p *poller) read() ([]byte, error) {
 // tryRead returns false to be called again when the socket is readable.
 func (p *poller) tryRead(fd uintptr) bool {
 	into, n := p.stream.takeBuffer(), 0
-	p.fd, p.active, p.err = int(fd), true, nil
+	p.fd, p.active, p.err = fd, true, nil
 	if p.stream.tls == nil {
 		n, p.err = p.readNow(into)
 	} else {
@@ -73,39 +65,9 @@ func (p *poller) tryRead(fd uintptr) bool {
 
 // readNow reads without waiting. crypto/tls takes EAGAIN for a temporary error, and
 // resumes a partial record on the next call.
-func (p *poller) readNow(into []byte) (int, error) {
-	for {
-		n, err := readSocket(p.fd, into)
-		switch {
-		case errors.Is(err, syscall.EINTR):
-		case err != nil:
-			return 0, err
-		case n == 0:
-			return 0, io.EOF
-		default:
-			return n, nil
-		}
-	}
-}
+func (p *poller) readNow(into []byte) (int, error) { return rawsocket.ReadNow(p.fd, into) }
 
 func (p *poller) write(data []byte) error {
-	p.unwritten, p.writeErr = data, nil
-	err := p.raw.Write(p.attemptWrite)
-	p.unwritten = nil
-	return cmp.Or(err, p.writeErr)
-}
-
-// tryWrite returns false to be called again when the socket has room.
-func (p *poller) tryWrite(fd uintptr) bool {
-	for len(p.unwritten) > 0 && p.writeErr == nil {
-		switch n, err := writeSocket(int(fd), p.unwritten); {
-		case err == nil:
-			p.unwritten = p.unwritten[n:]
-		case errors.Is(err, syscall.EAGAIN):
-			return false
-		case !errors.Is(err, syscall.EINTR):
-			p.writeErr = err
-		}
-	}
-	return true
+	_, err := p.conn.Write(data)
+	return err
 }

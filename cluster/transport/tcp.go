@@ -16,6 +16,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/wagglemq/waggle/internal/util/rawsocket"
 )
 
 // A node speaks every version from OldestVersion to Version. Two nodes use the
@@ -170,7 +172,7 @@ func (n *Network) dial(address string, want uint32) (*tls.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := tls.Client(&bufferedWrites{Conn: raw}, n.options.Keys.tls)
+	conn := tls.Client(&bufferedWrites{Conn: rawsocket.Wrap(raw)}, n.options.Keys.tls)
 	peer, err := n.greet(conn)
 	if err == nil && want != 0 && peer != want {
 		err = errors.New("another node has the address now")
@@ -212,7 +214,7 @@ func (n *Network) accept() {
 		n.workers.Go(func() {
 			defer raw.Close()
 			defer context.AfterFunc(n.ctx, func() { _ = raw.Close() })()
-			socket := &bufferedReads{Conn: raw}
+			socket := &bufferedReads{Conn: rawsocket.Wrap(raw)}
 			conn := tls.Server(socket, n.options.Keys.tls)
 			if from, err := n.greet(conn); err == nil {
 				socket.startBuffering()
