@@ -136,6 +136,10 @@ func (u *update) run(change func() (dispatch bool)) store.Ticket {
 	return ticket
 }
 
+// An update of manyQueues unlocks them all once its writes are submitted, and locks each again for its dispatch.
+// Otherwise a topic's subscribers would wait for the dispatch to all before them, each with a goroutine and a buffer.
+const manyQueues = 16
+
 func (u *update) runLocked(change func() bool) (ticket store.Ticket, completed bool) {
 	if len(u.queues) > 1 {
 		slices.SortFunc(u.queues, func(a, b *queue) int { return cmp.Compare(a.id, b.id) })
@@ -158,8 +162,19 @@ func (u *update) runLocked(change func() bool) (ticket store.Ticket, completed b
 	if dispatch {
 		ticket = u.commit(u.queues...)
 	}
-	for ; len(locked) > 0; locked = locked[1:] {
-		q := locked[0]
+	oneAtATime := dispatch && len(u.queues) >= manyQueues
+	if oneAtATime {
+		for _, q := range u.queues {
+			q.mu.Unlock()
+		}
+	}
+	for n, q := range u.queues {
+		locked = u.queues[n:]
+		if oneAtATime {
+			locked = locked[:1]
+			q.mu.Lock()
+			q.activate()
+		}
 		if dispatch {
 			q.makeProgress(u)
 		}
