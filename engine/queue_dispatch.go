@@ -228,11 +228,13 @@ func (d *dispatcher) roundRobin(consumers []*Consumer) {
 // deliverFollowing spares the last consumer of a round the search for each of the page's next messages. It
 // stops at the first one about which [dispatcher.roundRobin] would have anything to decide.
 func (d *dispatcher) deliverFollowing(c *Consumer, pg *page, from int) {
-	if !c.isClient() || c.scan.filtered || c.isolation.suspects > 0 || !pg.allDeliverable(d.update.now) {
+	// Only a client's consumer has a scan that is not filtered.
+	if c.scan.filtered || c.isolation.suspects > 0 || !pg.allDeliverable(d.update.now) {
 		return
 	}
 	end := len(pg.messages)
 	if pg.durable {
+		// The run also ends where the next marks are due, so that they are written before they are needed.
 		markFrom := max(d.q.levels[pg.priority].markFrom, pg.first)
 		end = int(min(uint64(pg.markedSafe), markFrom-pg.first))
 	}

@@ -1,6 +1,10 @@
 package node
 
-import "testing"
+import (
+	"runtime"
+	"testing"
+	"time"
+)
 
 func TestTheCollectorsPaceFollowsTheHeapAndTheLoad(t *testing.T) {
 	const MiB = 1 << 20
@@ -19,6 +23,18 @@ func TestTheCollectorsPaceFollowsTheHeapAndTheLoad(t *testing.T) {
 	} {
 		if got := gcPercent(c.live, c.allocated, c.limit); got != c.want {
 			t.Errorf("%s: the pace is %d%%, want %d%%", name, got, c.want)
+		}
+	}
+}
+
+func TestEachCollectionIsNoticed(t *testing.T) {
+	for range 3 {
+		collected := nextCollection()
+		runtime.GC()
+		select {
+		case <-collected:
+		case <-time.After(time.Minute):
+			t.Fatal("the collection went unnoticed")
 		}
 	}
 }
