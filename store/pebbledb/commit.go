@@ -17,9 +17,8 @@ import (
 // keeps the order without a hand-over between threads, and lets one group be filled while another
 // waits for the disk.
 const (
-	committers = 2
-	// maxGroupBytes leaves room in the journal's buffer of 2 MiB for the batch that crosses it.
-	maxGroupBytes = 1536 << 10
+	committers    = 2
+	maxGroupBytes = 1 << 20
 	// lazyWait is how long batches that nobody waits for may stay unwritten.
 	lazyWait = 5 * time.Millisecond
 )
