@@ -39,10 +39,11 @@ type commitWait struct {
 	ownerWaits uint64
 }
 
-// pendingSettlement waits for Flush. An acceptance also stands for those of the next messages of its page.
+// pendingSettlement waits for Flush.
 type pendingSettlement struct {
 	settlement
-	tx        *Tx
+	tx *Tx
+	// following counts the next messages of the page that are accepted with this one.
 	following uint16
 }
 

@@ -86,7 +86,7 @@ func (e *Engine) maintain(q *queue, now int64) {
 		q.expireReservations(now)
 	}
 	busy := q.active != nil && (len(q.consumers) > 0 && (q.depth() > 0 || e.cluster != nil) || len(q.indexes) > 0 || q.deadline() <= now)
-	if q.active != nil && !busy && q.depth() == 0 && len(q.consumersByID) == 0 && !q.working && len(q.deferred) == 0 &&
+	if q.active != nil && !busy && q.depth() == 0 && len(q.consumersByID) == 0 && !q.working && len(q.deferred) == 0 && q.dispatchesDue == 0 &&
 		len(q.consumerShards) == 0 && len(q.reservations) == 0 && now-q.lastRefusalAt > transientIdleMillis && !q.deleted.Load() {
 		q.active = nil
 	}

@@ -146,6 +146,8 @@ type active struct {
 	indexes        []*fieldIndex
 	// markAhead is how many messages the consumers may take soon.
 	markAhead int64
+	// dispatchesDue counts the updates that have changed the queue, and will lock it again to dispatch; see [manyQueues].
+	dispatchesDue int
 
 	grouped        bool
 	regroup        bool // the first grouped message has come, and each consumer must get a scan of its own

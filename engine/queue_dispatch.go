@@ -228,7 +228,7 @@ func (d *dispatcher) roundRobin(consumers []*Consumer) {
 // deliverFollowing spares the last consumer of a round the search for each of the page's next messages. It
 // stops at the first one about which [dispatcher.roundRobin] would have anything to decide.
 func (d *dispatcher) deliverFollowing(c *Consumer, pg *page, from int) {
-	// Only a client's consumer has a scan that is not filtered.
+	// Browsers, operators and forwarders always have filtered scans, so this excludes them too.
 	if c.scan.filtered || c.isolation.suspects > 0 || !pg.allDeliverable(d.update.now) {
 		return
 	}

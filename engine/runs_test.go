@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -154,5 +155,46 @@ func TestManySubscribersSeeRacingPublishersInOneOrder(t *testing.T) {
 				t.Fatalf("subscriber %d got\n%s\nand the first got\n%s", n, got, want)
 			}
 		}
+	})
+}
+
+func TestHousekeepingKeepsWhatAnUpdateOfManyQueuesHasYetToDispatch(t *testing.T) {
+	withPair(t, LevelFirst, func(p *pair) {
+		c := p.b.connect()
+		tx := testkit.Must(c.Begin())
+		enlistAndClose := func(consumer *Consumer, got []Delivery) {
+			tx.Settle(got[0].Ref, Accept, Release)
+			consumer.Close(Release)
+		}
+		for n := range manyQueues {
+			local := queueNamed(fmt.Sprint("q", n))
+			p.b.post(c, local, letter("m"))
+			consumer := consume(c, local)
+			enlistAndClose(consumer, p.b.expect(consumer, "m"))
+		}
+		// The last queue's message is stored on the other node, so the rollback leaves a frame for that queue's dispatch to send.
+		remote := consume(c, work)
+		synctest.Wait()
+		p.a.post(p.a.connect(), work, letter("x"))
+		remote.Allow(1, false)
+		enlistAndClose(remote, p.b.expectPushed(remote, "x"))
+
+		// The first queue's dispatch wakes a consumer, which is the moment for the housekeeping of the last.
+		var due atomic.Bool
+		watcher := testkit.Must(p.b.Connect(ConnOptions{Wake: func() {
+			if due.Swap(false) {
+				p.b.maintain(remote.queue, p.b.nowMillis())
+			}
+		}}))
+		consume(watcher, queueNamed("q0")).Allow(1, false)
+		synctest.Wait()
+		watcher.Pending(nil)
+		due.Store(true)
+		tx.Rollback()
+		p.b.pass(time.Second)
+		if due.Load() {
+			t.Fatal("the housekeeping did not run")
+		}
+		p.a.expect(consume(p.a.connect(), work), "x")
 	})
 }

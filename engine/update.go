@@ -137,7 +137,9 @@ func (u *update) run(change func() (dispatch bool)) store.Ticket {
 }
 
 // An update of manyQueues unlocks them all once its writes are submitted, and locks each again for its dispatch.
-// Otherwise a topic's subscribers would wait for the dispatch to all before them, each with a goroutine and a buffer.
+// Otherwise the writers of a topic's connections would all be blocked meanwhile, and each holds a buffer.
+// Another update that comes in between does the waiting work in its own dispatch. Nothing else may drop
+// that work, so [queue.dispatchesDue] keeps the queue active.
 const manyQueues = 16
 
 func (u *update) runLocked(change func() bool) (ticket store.Ticket, completed bool) {
@@ -165,6 +167,7 @@ func (u *update) runLocked(change func() bool) (ticket store.Ticket, completed b
 	oneAtATime := dispatch && len(u.queues) >= manyQueues
 	if oneAtATime {
 		for _, q := range u.queues {
+			q.dispatchesDue++
 			q.mu.Unlock()
 		}
 	}
@@ -173,7 +176,7 @@ func (u *update) runLocked(change func() bool) (ticket store.Ticket, completed b
 		if oneAtATime {
 			locked = locked[:1]
 			q.mu.Lock()
-			q.activate()
+			q.dispatchesDue--
 		}
 		if dispatch {
 			q.makeProgress(u)

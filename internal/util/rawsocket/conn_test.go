@@ -61,3 +61,14 @@ func TestWritingToAPeerThatHasGoneFails(t *testing.T) {
 		t.Error("the write succeeded")
 	}
 }
+
+func TestAWriteAndAReadAllocateNothing(t *testing.T) {
+	from, to := connect(t)
+	data := make([]byte, 1)
+	if allocations := testing.AllocsPerRun(100, func() {
+		testkit.Must(from.Write(data))
+		testkit.Must(to.Read(data))
+	}); allocations > 0 {
+		t.Errorf("they allocate %v times", allocations)
+	}
+}

@@ -13,11 +13,8 @@ import (
 // Conn is a TCP connection. One goroutine may read while another writes, but no two may do the same at once.
 type Conn struct {
 	net.Conn
-	raw syscall.RawConn
-
-	attemptWrite func(fd uintptr) bool // bound once, so that a write allocates nothing
-	unwritten    []byte
-	writeErr     error
+	raw              syscall.RawConn
+	reading, writing transfer
 }
 
 // Wrap returns a [*Conn] for a TCP connection, and any other connection as it is.
@@ -31,7 +28,7 @@ func Wrap(conn net.Conn) net.Conn {
 		return conn
 	}
 	c := &Conn{Conn: conn, raw: raw}
-	c.attemptWrite = c.tryWrite
+	c.reading.attempt, c.writing.attempt = c.reading.tryRead, c.writing.tryWrite
 	return c
 }
 
@@ -54,32 +51,40 @@ func ReadNow(fd uintptr, into []byte) (int, error) {
 	}
 }
 
-func (c *Conn) Read(into []byte) (n int, err error) {
-	waitErr := c.WhenReadable(func(fd uintptr) bool {
-		n, err = ReadNow(fd, into)
-		return !errors.Is(err, syscall.EAGAIN)
-	})
-	return n, cmp.Or(waitErr, err)
+func (c *Conn) Read(into []byte) (int, error) { return c.reading.run(c.raw.Read, into) }
+
+func (c *Conn) Write(data []byte) (int, error) { return c.writing.run(c.raw.Write, data) }
+
+// transfer is the read or the write in progress. It lives in the connection, so that a call allocates nothing.
+type transfer struct {
+	attempt func(fd uintptr) bool
+	bytes   []byte
+	done    int
+	err     error
 }
 
-func (c *Conn) Write(data []byte) (int, error) {
-	c.unwritten, c.writeErr = data, nil
-	waitErr := c.raw.Write(c.attemptWrite)
-	n := len(data) - len(c.unwritten)
-	c.unwritten = nil
-	return n, cmp.Or(waitErr, c.writeErr)
+// run passes the attempt to wait, which repeats it whenever the socket is ready, until it returns true.
+func (t *transfer) run(wait func(attempt func(fd uintptr) bool) error, bytes []byte) (int, error) {
+	t.bytes, t.done, t.err = bytes, 0, nil
+	waitErr := wait(t.attempt)
+	t.bytes = nil
+	return t.done, cmp.Or(waitErr, t.err)
 }
 
-// tryWrite returns false to be called again when the socket has room.
-func (c *Conn) tryWrite(fd uintptr) bool {
-	for len(c.unwritten) > 0 && c.writeErr == nil {
-		switch n, err := writeCall(int(fd), c.unwritten); {
+func (t *transfer) tryRead(fd uintptr) bool {
+	t.done, t.err = ReadNow(fd, t.bytes)
+	return !errors.Is(t.err, syscall.EAGAIN)
+}
+
+func (t *transfer) tryWrite(fd uintptr) bool {
+	for t.done < len(t.bytes) && t.err == nil {
+		switch n, err := writeCall(int(fd), t.bytes[t.done:]); {
 		case err == nil:
-			c.unwritten = c.unwritten[n:]
+			t.done += n
 		case errors.Is(err, syscall.EAGAIN):
 			return false
 		case !errors.Is(err, syscall.EINTR):
-			c.writeErr = err
+			t.err = err
 		}
 	}
 	return true
