@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // The JMS client rewrites a selector into a Core filter. The engine reads both,
@@ -20,11 +21,16 @@ var filterNames = map[string]string{
 	"JMSExpiration": "AMQExpiration", "JMSXGroupID": "AMQGroupID",
 }
 
+// Expressions with Unicode classes are slow to compile, so that is left until their first use.
 var (
 	// filterToken matches a string or a name.
-	filterToken = regexp.MustCompile(`'[^']*'|[\pL\pN_$]+`)
+	filterToken = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`'[^']*'|[\pL\pN_$]+`)
+	})
 	// durabilityTest matches the one use of AMQDurable whose string is sure to mean a delivery mode.
-	durabilityTest = regexp.MustCompile(`AMQDurable\s*(?:=|<>)\s*'(?:NON_)?DURABLE'|` + filterToken.String())
+	durabilityTest = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`AMQDurable\s*(?:=|<>)\s*'(?:NON_)?DURABLE'|` + filterToken().String())
+	})
 	// noLocalTest is what the JMS client appends for a no-local subscription.
 	noLocalTest = regexp.MustCompile(`(?s)(?:^| AND )` + propertyConnection + `<>'.*'$`)
 )
@@ -34,7 +40,7 @@ func (m *machine) selectorOf(filter string) string {
 	if !m.plainJMS() {
 		return filter
 	}
-	return durabilityTest.ReplaceAllStringFunc(filter, func(token string) string {
+	return durabilityTest().ReplaceAllStringFunc(filter, func(token string) string {
 		if strings.HasPrefix(token, "AMQDurable") && strings.HasSuffix(token, "'") {
 			return strings.NewReplacer("AMQDurable", "JMSDeliveryMode", "DURABLE", "PERSISTENT").Replace(token)
 		}
@@ -63,7 +69,7 @@ func (m *machine) storedSelector(filter string) string {
 func (m *machine) filterOf(selector string, noLocal bool) string {
 	filter, verbatim := strings.CutPrefix(selector, verbatimMark)
 	if m.plainJMS() && !verbatim {
-		filter = filterToken.ReplaceAllStringFunc(selector, func(token string) string { return cmp.Or(filterNames[token], token) })
+		filter = filterToken().ReplaceAllStringFunc(selector, func(token string) string { return cmp.Or(filterNames[token], token) })
 	}
 	if !noLocal {
 		return filter

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/wagglemq/waggle/openwire"
 	"github.com/wagglemq/waggle/openwire/command"
@@ -182,9 +183,11 @@ var (
 	coreNameUnescaper    = strings.NewReplacer(`\\`, `\`, `\.`, `.`)
 	// coreNoLocal is what Artemis adds to the filter of a no-local subscription.
 	coreNoLocal = regexp.MustCompile(`(?s)(?:^| AND )__AMQ_CID<>'.*'$`)
-	// coreFilterToken matches a test of the delivery mode, a string or a name.
-	coreFilterToken = regexp.MustCompile(`AMQDurable\s*(?:=|<>)\s*'(?:NON_)?DURABLE'|'[^']*'|[\pL\pN_$]+`)
-	jmsNames        = map[string]string{
+	// coreFilterToken matches a test of the delivery mode, a string or a name. It is slow to compile, so that waits for its first use.
+	coreFilterToken = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`AMQDurable\s*(?:=|<>)\s*'(?:NON_)?DURABLE'|'[^']*'|[\pL\pN_$]+`)
+	})
+	jmsNames = map[string]string{
 		"AMQPriority": "JMSPriority", "AMQTimestamp": "JMSTimestamp", "AMQUserID": "JMSMessageID", "AMQExpiration": "JMSExpiration", "AMQGroupID": "JMSXGroupID",
 	}
 )
@@ -193,7 +196,7 @@ func (q *artemisQueue) asSubscription() *subscription {
 	filter := coreNoLocal.ReplaceAllLiteralString(q.Filter, "")
 	s := &subscription{topic: q.Address, noLocal: filter != q.Filter, firstIsLikely: true}
 	// The selector must read as the application wrote it, or subscribing again would replace the subscription.
-	s.selector = coreFilterToken.ReplaceAllStringFunc(filter, func(token string) string {
+	s.selector = coreFilterToken().ReplaceAllStringFunc(filter, func(token string) string {
 		if strings.HasPrefix(token, "AMQDurable") && strings.HasSuffix(token, "'") {
 			return strings.NewReplacer("AMQDurable", "JMSDeliveryMode", "DURABLE", "PERSISTENT").Replace(token)
 		}

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -60,11 +61,14 @@ func (b *Bridge) Local() (engine.Address, error) {
 	return engine.ParseAddress(b.Target(), engine.Queue)
 }
 
+// bridgeName is compiled at its first use, like [durationPart].
 // A name's length is checked separately, because a repeat count makes the compiled expression take 7 MiB.
-var bridgeName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`)
+var bridgeName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`)
+})
 
 func (b *Bridge) check(at *place) {
-	if b.Name != "" && (!bridgeName.MatchString(b.Name) || utf8.RuneCountInString(b.Name) > 200) {
+	if b.Name != "" && (!bridgeName().MatchString(b.Name) || utf8.RuneCountInString(b.Name) > 200) {
 		at.key("name").errorf("%q cannot name a bridge: use up to 200 letters, digits, dots, dashes and underscores", b.Name)
 	}
 	if b.From != "" {

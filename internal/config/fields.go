@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -19,13 +20,21 @@ type field struct {
 	tag      reflect.StructTag
 }
 
+// knownFields has the result of fieldsOf for each type. Every flag asks for it, which would cost a millisecond at each start.
+var knownFields sync.Map
+
+// fieldsOf returns a slice that is shared, and must not be changed.
 func fieldsOf(section reflect.Type) []field {
+	if fields, known := knownFields.Load(section); known {
+		return fields.([]field)
+	}
 	var fields []field
 	for _, f := range reflect.VisibleFields(section) {
 		if key, option, _ := strings.Cut(f.Tag.Get("key"), ","); key != "" {
 			fields = append(fields, field{key, f.Index, f.Type, option == "required", len(f.Index) > 1, f.Tag})
 		}
 	}
+	knownFields.Store(section, fields)
 	return fields
 }
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -100,7 +101,10 @@ func (s Size) String() string {
 
 const day = 24 * time.Hour
 
-var durationPart = regexp.MustCompile(`^(\d[\d_]*(?:\.\d+)?)[\s\pZ]*(\pL*)[\s\pZ]*`)
+// durationPart is compiled at its first use, because its Unicode classes would slow every start.
+var durationPart = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d[\d_]*(?:\.\d+)?)[\s\pZ]*(\pL*)[\s\pZ]*`)
+})
 
 func durationUnit(name string) time.Duration {
 	switch strings.ToLower(name) {
@@ -125,7 +129,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	var total float64
 	for rest := text; ; {
-		parts := durationPart.FindStringSubmatch(rest)
+		parts := durationPart().FindStringSubmatch(rest)
 		if parts == nil {
 			return 0, badNumber(text, "a duration: write one like 250ms, 30s, 5m, 2h or 7d")
 		}
