@@ -48,6 +48,8 @@ type window struct {
 	// burst counts the settlements since the last dispatch, and singles how often
 	// there was just one while it held more: such a consumer does not wait for a batch.
 	burst, singles int
+	// gathersRoom makes the window count as full, because it has only a little room; see [refillShare].
+	gathersRoom bool
 }
 
 const (
@@ -64,6 +66,9 @@ const (
 	loneStallMillis, stallMillis, singlesStallMillis = 250, 500, 2000
 	loneReviewMillis                                 = 20
 	provenSingles                                    = 3
+	// A consumer that settles single messages gets more only once 1/refillShare of its window is free. It has
+	// work enough until then, and each settlement would otherwise cause a write of one message.
+	refillShare = 8
 )
 
 // inWindow counts the messages that take room in the consumer's window.
@@ -107,8 +112,16 @@ func (q *queue) readyEach() int64 { return q.byStatus[statusReady] / int64(max(q
 func (w *window) room(c *Consumer) int64 {
 	if !w.limits(c) {
 		return math.MaxInt32
+	} else if w.gathersRoom {
+		return 0
 	}
 	return w.size() - c.inWindow()
+}
+
+// reviewRoom runs after review. A consumer with a fetcher is left out, because its room is also promised to other shards.
+func (w *window) reviewRoom(c *Consumer) {
+	room := w.size() - c.inWindow()
+	w.gathersRoom = w.singles == provenSingles && c.fetcher == nil && room > 0 && room < w.measured()/refillShare
 }
 
 // noteSettled counts the settlement of a message that was delivered at since, unless its reading was counted.

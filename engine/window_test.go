@@ -200,3 +200,26 @@ func TestMessagesThatAClientReportsAsReadLeaveTheWindow(t *testing.T) {
 		}
 	})
 }
+
+func TestAFastConsumerOfSingleMessagesIsRefilledInBlocks(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		r.backlog(3000)
+		p, refills := r.prefetcher(), 0
+		for n := range 2000 {
+			r.pass(time.Millisecond)
+			before := len(p.held)
+			p.settle(1, Accept)
+			if n < 1000 { // the window is still growing
+				continue
+			} else if len(p.held) >= before {
+				refills++
+			}
+			if len(p.held) < 200 || len(p.held) > 260 {
+				t.Fatalf("it holds %d messages, want 200 to 260 ms of work", len(p.held))
+			}
+		}
+		if refills > 50 {
+			t.Errorf("1,000 settlements caused %d refills", refills)
+		}
+	})
+}
