@@ -118,7 +118,8 @@ func (w *window) room(c *Consumer) int64 {
 	return w.size() - c.inWindow()
 }
 
-// reviewRoom runs after review. A consumer with a fetcher is left out, because its room is also promised to other shards.
+// reviewRoom runs before and after each dispatch, so that a consumer which would take nothing is never listed as idle.
+// A consumer with a fetcher is left out, because its room is also promised to other shards.
 func (w *window) reviewRoom(c *Consumer) {
 	room := w.size() - c.inWindow()
 	w.gathersRoom = w.singles == provenSingles && c.fetcher == nil && room > 0 && room < w.measured()/refillShare
@@ -209,19 +210,23 @@ func (w *window) arm(c *Consumer, d *dispatcher) int64 {
 
 // describe returns the window's size and the reason for it, or nothing if it does not apply.
 func (w *window) describe(c *Consumer) (int64, api.WindowReason) {
+	size := w.size()
+	if w.gathersRoom {
+		size = c.inWindow() // it counts as full, and is shown so
+	}
 	switch {
 	case c.shortOfMemory:
 		return c.inWindow(), api.WindowMemory
 	case !w.limits(c):
 		return 0, ""
 	case w.parked > 0:
-		return w.size(), api.WindowStalled
+		return size, api.WindowStalled
 	case w.fastestMillis == 0:
-		return w.size(), api.WindowNew
+		return size, api.WindowNew
 	case w.batch > 1 && w.batch >= max(w.count, w.previousCount):
-		return w.size(), api.WindowBatch
+		return size, api.WindowBatch
 	}
-	return w.size(), api.WindowRate
+	return size, api.WindowRate
 }
 
 // usesWindows reports whether the queue's consumers could take messages from each other.

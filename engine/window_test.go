@@ -8,6 +8,7 @@ import (
 
 	"github.com/wagglemq/waggle/engine/api"
 	"github.com/wagglemq/waggle/internal/testkit"
+	"github.com/wagglemq/waggle/protocol/message"
 )
 
 // prefetcher is a consumer with the credit that real clients give.
@@ -220,6 +221,32 @@ func TestAFastConsumerOfSingleMessagesIsRefilledInBlocks(t *testing.T) {
 		}
 		if refills > 50 {
 			t.Errorf("1,000 settlements caused %d refills", refills)
+		}
+	})
+}
+
+func TestAConsumerThatGathersRoomLeavesNewMessagesToOthersAtOnce(t *testing.T) {
+	scenario(t, Options{}, func(r *rig) {
+		producer, nearlyFull := r.connect(), r.prefetcher()
+		for range 400 {
+			r.post(producer, work, letters("m m")...)
+			r.pass(2 * time.Millisecond)
+			nearlyFull.fill().settle(1, Accept)
+			nearlyFull.settle(1, Accept)
+		}
+		size := testkit.Must(r.Queue("work")).ConsumerList[0].Window
+		other := consume(r.connect(), work)
+		r.post(producer, work, letters(strings.Repeat("m ", int(size)-3), func(b *message.Builder) { b.Durable = false })...)
+		if got, _, _ := nearlyFull.Take(nil); len(got) != int(size)-3 {
+			t.Fatalf("it got %d messages in a window of %d", len(got), size)
+		}
+		other.Allow(10, false)
+		for _, text := range []string{"a", "b", "c"} {
+			r.post(producer, work, letter(text))
+			r.expectPushed(other, text)
+		}
+		if c := testkit.Must(r.Queue("work")).ConsumerList[0]; c.Window != size-3 {
+			t.Errorf("its window is shown as %d, want it shown as full at %d", c.Window, size-3)
 		}
 	})
 }
