@@ -253,7 +253,7 @@ func (c *Consumer) afterDispatch(d *dispatcher) {
 		c.proxy.reply(d)
 		return
 	}
-	c.window.reviewRoom(c)
+	c.window.noteIfNearlyFull(c)
 	c.reviewAt = c.window.arm(c, d)
 	if c.shortOfMemory {
 		c.reviewAt = min(c.reviewAt, d.update.now+memoryRetryMillis)

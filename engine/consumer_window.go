@@ -48,8 +48,9 @@ type window struct {
 	// burst counts the settlements since the last dispatch, and singles how often
 	// there was just one while it held more: such a consumer does not wait for a batch.
 	burst, singles int
-	// gathersRoom makes the window count as full, because it has only a little room; see [refillShare].
-	gathersRoom bool
+	// nearlyFull makes a window with little room count as full; see [refillShare]. It is stored,
+	// and not worked out at each use, so that a dispatch which has begun to refill the window fills it.
+	nearlyFull bool
 }
 
 const (
@@ -112,17 +113,17 @@ func (q *queue) readyEach() int64 { return q.byStatus[statusReady] / int64(max(q
 func (w *window) room(c *Consumer) int64 {
 	if !w.limits(c) {
 		return math.MaxInt32
-	} else if w.gathersRoom {
+	} else if w.nearlyFull {
 		return 0
 	}
 	return w.size() - c.inWindow()
 }
 
-// reviewRoom runs before and after each dispatch, so that a consumer which would take nothing is never listed as idle.
+// noteIfNearlyFull runs before and after each dispatch, so that a consumer which would take nothing is never listed as idle.
 // A consumer with a fetcher is left out, because its room is also promised to other shards.
-func (w *window) reviewRoom(c *Consumer) {
+func (w *window) noteIfNearlyFull(c *Consumer) {
 	room := w.size() - c.inWindow()
-	w.gathersRoom = w.singles == provenSingles && c.fetcher == nil && room > 0 && room < w.measured()/refillShare
+	w.nearlyFull = w.singles == provenSingles && c.fetcher == nil && room > 0 && room < w.measured()/refillShare
 }
 
 // noteSettled counts the settlement of a message that was delivered at since, unless its reading was counted.
@@ -211,7 +212,7 @@ func (w *window) arm(c *Consumer, d *dispatcher) int64 {
 // describe returns the window's size and the reason for it, or nothing if it does not apply.
 func (w *window) describe(c *Consumer) (int64, api.WindowReason) {
 	size := w.size()
-	if w.gathersRoom {
+	if w.nearlyFull {
 		size = c.inWindow() // it counts as full, and is shown so
 	}
 	switch {

@@ -92,7 +92,7 @@ func (d *dispatcher) prepareConsumers(policy *Policy) {
 		}
 		if c.isClient() {
 			c.window.review(c, d.update.now, windows && c.proxy == nil)
-			c.window.reviewRoom(c)
+			c.window.noteIfNearlyFull(c)
 		}
 		c.reviewMemory(d.update.now)
 		marks := c.markAhead()

@@ -98,7 +98,7 @@ func (pg *page) ensureExtra() *pageExtra {
 
 func (pg *page) hasLastValue() bool { return pg.extra != nil && pg.extra.lastValue != digest{} }
 
-// allDeliverable reports whether none of the page's messages can have expired, be superseded or not be due yet.
+// allDeliverable reports whether all of the page's messages are sure to be due, unexpired and not superseded.
 func (pg *page) allDeliverable(now int64) bool {
 	return pg.expiry > now && !pg.hasLastValue() && !pg.early
 }

@@ -18,14 +18,14 @@ func TestAnExpiredMessageAmongLiveOnesIsNotDelivered(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		r.post(r.connect(), work, letter("a"), letter("expired", living(time.Second)), letter("b"))
 		c := consume(r.connect(), work)
-		r.hold(work, func(q *queue) { q.expireAt = never }) // as when the timer has yet to fire
+		r.changeQueue(work, func(q *queue) { q.expireAt = never }) // as when the timer has yet to fire
 		r.pass(2 * time.Second)
 		r.expect(c, "a b")
 	})
 }
 
-// hold changes a queue under its lock.
-func (r *rig) hold(a Address, change func(*queue)) {
+// changeQueue calls change under the queue's lock.
+func (r *rig) changeQueue(a Address, change func(*queue)) {
 	q := testkit.Must(r.connect().Target(a)).queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -62,7 +62,7 @@ func TestASuspectGoesOutAloneAmongItsNeighbours(t *testing.T) {
 	}{{0, "a"}, {2, "a b"}} {
 		scenario(t, withPolicy(func(p *Policy) { p.FairDispatch = false }), func(r *rig) {
 			r.post(r.connect(), work, letters("a b c d e")...)
-			r.hold(work, func(q *queue) {
+			r.changeQueue(work, func(q *queue) {
 				for pg := range q.eachPage {
 					pg.messages[c.suspect].marks |= suspectMark
 				}

@@ -225,7 +225,7 @@ func TestAFastConsumerOfSingleMessagesIsRefilledInBlocks(t *testing.T) {
 	})
 }
 
-func TestAConsumerThatGathersRoomLeavesNewMessagesToOthersAtOnce(t *testing.T) {
+func TestANearlyFullConsumerLeavesNewMessagesToOthersAtOnce(t *testing.T) {
 	scenario(t, Options{}, func(r *rig) {
 		producer, nearlyFull := r.connect(), r.prefetcher()
 		for range 400 {

@@ -26,7 +26,8 @@ type rendering struct {
 	text   []byte
 	idHash messageIDHash
 
-	// The text has been made of these. The data is compared in full, since an interceptor may change it for each subscriber.
+	// The fields below are those of the delivery from which the text was made.
+	// The data is compared in full, since an interceptor may change it for each subscriber.
 	data                         []byte
 	id                           engine.MessageID
 	version                      frame.Version
@@ -34,7 +35,7 @@ type rendering struct {
 	arrivedMillis, expiresMillis int64
 }
 
-func (r *rendering) shows(d *engine.Delivery, v frame.Version) bool {
+func (r *rendering) madeFrom(d *engine.Delivery, v frame.Version) bool {
 	return r.id == d.ID && r.version == v && r.count == d.Count &&
 		r.arrivedMillis == d.ArrivedMillis && r.expiresMillis == d.ExpiresMillis && bytes.Equal(r.data, d.Data)
 }
@@ -49,7 +50,7 @@ func shareable(d *engine.Delivery) bool {
 }
 
 func (all *renderings) find(d *engine.Delivery, v frame.Version) *rendering {
-	if r := all[renderingKey(d, v)%uint64(len(all))].kept.Load(); r != nil && r.shows(d, v) {
+	if r := all[renderingKey(d, v)%uint64(len(all))].kept.Load(); r != nil && r.madeFrom(d, v) {
 		return r
 	}
 	return nil

@@ -228,7 +228,8 @@ func parseCommand(text []byte) Command {
 	return 0
 }
 
-// splitHeaders lists the head's headers as they are spelled, and returns the first line that is none.
+// splitHeaders lists the head's headers as they are spelled, and returns the first line that is not name:value.
+// It fills each header in place, because appending a Header builds it aside and copies it, which is slower.
 func (d *Decoder) splitHeaders(head []byte, crlf bool) (notHeader []byte) {
 	headers, count := slices.Grow(d.frame.Headers, len(d.lineEnds)), 0
 	headers = headers[:cap(headers)]
@@ -250,7 +251,8 @@ func (d *Decoder) splitHeaders(head []byte, crlf bool) (notHeader []byte) {
 	return notHeader
 }
 
-// unescapeHeaders ends at the last backslash of the header lines. Often only the message-id has one.
+// unescapeHeaders replaces the escapes in the frame's headers. It counts the backslashes in lines, and
+// stops after the last of them, since often only the message-id has one.
 func (d *Decoder) unescapeHeaders(lines []byte) {
 	d.unescaped = d.unescaped[:0]
 	left := bytes.Count(lines, []byte{'\\'})
