@@ -32,6 +32,13 @@ class ReconnectTest extends CoreTest {
   private static final String RECONNECT =
       "?reconnectAttempts=-1&retryInterval=100&confirmationWindowSize=1000";
 
+  /**
+   * The kernel may close a killed broker's connections before its listener. The client's first new
+   * connection is then accepted and reset, and the client waits a whole call timeout, which is
+   * PATIENCE_MILLIS here, before it tries again.
+   */
+  private static final long RECONNECT_MILLIS = 2 * PATIENCE_MILLIS;
+
   private void crash() throws Exception {
     HttpRequest request =
         HttpRequest.newBuilder(URI.create(target.restartUrl().orElseThrow()))
@@ -77,7 +84,7 @@ class ReconnectTest extends CoreTest {
     expect(worker, "order");
 
     crash();
-    assertTrue(restored.await(PATIENCE_MILLIS, TimeUnit.MILLISECONDS));
+    assertTrue(restored.await(RECONNECT_MILLIS, TimeUnit.MILLISECONDS), "the client did not reconnect");
 
     assertThrows(TransactionRolledBackException.class, transacted::commit);
     assertTrue(expect(worker, "order").getJMSRedelivered());

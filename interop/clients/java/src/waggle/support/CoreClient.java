@@ -18,7 +18,8 @@ final class CoreClient implements Client {
   public ConnectionFactory factory(String url, long timeoutMillis, List<Option> options) {
     ActiveMQConnectionFactory factory =
         new ActiveMQConnectionFactory(url.replace("core://", "tcp://").replaceFirst("^core:", ""));
-    factory.setCallTimeout(timeoutMillis);
+    // The default stays if it is shorter, so that a test can outwait a call that gets no answer.
+    factory.setCallTimeout(Math.min(timeoutMillis, factory.getCallTimeout()));
     for (Option option : options) {
       switch (option.name()) {
         case CLIENT_ID -> factory.setClientID(option.value());
