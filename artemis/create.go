@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wagglemq/waggle/artemis/corefilter"
 	"github.com/wagglemq/waggle/artemis/packet"
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/engine/api"
@@ -198,7 +199,7 @@ func (m *machine) createSubscription(p packet.CreateQueue) (coreQueue, error) {
 		return coreQueue{}, err
 	}
 	q := coreQueue{name: p.Name, exists: true, address: topic, subscription: m.subscriptionNamed(p.Name)}
-	filter, noLocal := cutNoLocal(p.Filter)
+	filter, noLocal := corefilter.CutNoLocal(p.Filter)
 	q.selector, q.noLocal = m.selectorOf(filter), noLocal
 	if p.Durable {
 		q.selector = m.storedSelector(filter)

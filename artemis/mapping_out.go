@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/hex"
 
+	"github.com/wagglemq/waggle/artemis/corefilter"
 	"github.com/wagglemq/waggle/artemis/packet"
 	"github.com/wagglemq/waggle/engine"
 	"github.com/wagglemq/waggle/protocol/jms"
@@ -21,7 +22,7 @@ const (
 	propertyDeliveryTime    = "_AMQ_SCHED_DELIVERY"
 	propertyUser            = "_AMQ_VALIDATED_USER"
 	propertyRouting         = "_AMQ_ROUTING_TYPE"
-	propertyConnection      = "__AMQ_CID"
+	propertyConnection      = corefilter.ConnectionProperty
 	propertyLargeSize       = "_AMQ_LARGE_SIZE"
 	propertyCompressed      = "_AMQ_LARGE_COMPRESSED"
 	propertyContentType     = "_AMQ_CONTENT_TYPE"

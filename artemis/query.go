@@ -3,6 +3,7 @@ package artemis
 import (
 	"cmp"
 
+	"github.com/wagglemq/waggle/artemis/corefilter"
 	"github.com/wagglemq/waggle/artemis/packet"
 	"github.com/wagglemq/waggle/engine"
 )
@@ -214,7 +215,7 @@ func (q *coreQueue) consumerOptions(selector string, browse bool) (engine.Consum
 		options.Address.Name, options.Address.Member = q.boundTo, q.address.Name
 	}
 	// JMS repeats a subscription's filter for its consumer. On a queue, no-local has no meaning.
-	options.Selector, _ = cutNoLocal(selector)
+	options.Selector, _ = corefilter.CutNoLocal(selector)
 	switch {
 	case q.private && options.Selector != "" && options.Selector != q.selector:
 		return options, invalid("the consumer of %s has another filter than its queue: give the filter to the queue alone", q.name)

@@ -1,15 +1,14 @@
 package bridge
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"github.com/wagglemq/waggle/artemis/corefilter"
 	"github.com/wagglemq/waggle/openwire"
 	"github.com/wagglemq/waggle/openwire/command"
 )
@@ -181,27 +180,12 @@ var (
 	// coreSubscriptionName matches CLIENT.NAME or NAME, in which Artemis's own client escapes dots and backslashes.
 	coreSubscriptionName = regexp.MustCompile(`(?s)^(?:((?:[^\\.]|\\.)+)\.)?((?:[^\\.]|\\.)+)$`)
 	coreNameUnescaper    = strings.NewReplacer(`\\`, `\`, `\.`, `.`)
-	// coreNoLocal is what Artemis adds to the filter of a no-local subscription.
-	coreNoLocal = regexp.MustCompile(`(?s)(?:^| AND )__AMQ_CID<>'.*'$`)
-	// coreFilterToken matches a test of the delivery mode, a string or a name. It is slow to compile, so that waits for its first use.
-	coreFilterToken = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`AMQDurable\s*(?:=|<>)\s*'(?:NON_)?DURABLE'|'[^']*'|[\pL\pN_$]+`)
-	})
-	jmsNames = map[string]string{
-		"AMQPriority": "JMSPriority", "AMQTimestamp": "JMSTimestamp", "AMQUserID": "JMSMessageID", "AMQExpiration": "JMSExpiration", "AMQGroupID": "JMSXGroupID",
-	}
 )
 
 func (q *artemisQueue) asSubscription() *subscription {
-	filter := coreNoLocal.ReplaceAllLiteralString(q.Filter, "")
-	s := &subscription{topic: q.Address, noLocal: filter != q.Filter, firstIsLikely: true}
+	filter, noLocal := corefilter.CutNoLocal(q.Filter)
 	// The selector must read as the application wrote it, or subscribing again would replace the subscription.
-	s.selector = coreFilterToken().ReplaceAllStringFunc(filter, func(token string) string {
-		if strings.HasPrefix(token, "AMQDurable") && strings.HasSuffix(token, "'") {
-			return strings.NewReplacer("AMQDurable", "JMSDeliveryMode", "DURABLE", "PERSISTENT").Replace(token)
-		}
-		return cmp.Or(jmsNames[token], token)
-	})
+	s := &subscription{topic: q.Address, selector: corefilter.ToSelector(filter), noLocal: noLocal, firstIsLikely: true}
 	global, isGlobal := strings.CutSuffix(q.Name, ":global") // as AMQP clients name a shared subscription with no client id
 	switch core := coreSubscriptionName.FindStringSubmatch(q.Name); {
 	case q.Configured || isGlobal:
