@@ -152,6 +152,16 @@ func (p *pair) transcript() (said []string) {
 	return said
 }
 
+// disregard takes the first such frame, if there is one, out of what was said until both engines are idle.
+func (p *pair) disregard(optional string) {
+	synctest.Wait()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if at := slices.Index(p.said, optional); at >= 0 {
+		p.said = slices.Delete(p.said, at, at+1)
+	}
+}
+
 // expectFrames compares what each side has said, in its order. The order between the sides is left to the scheduler.
 func (p *pair) expectFrames(want ...string) {
 	p.Helper()

@@ -123,6 +123,8 @@ func TestAStoredAcknowledgementReachesTheSourcesNextEngine(t *testing.T) {
 		p.toA.hold()
 		p.b.settleAll(Accept, got[0])
 		p.failOver(p.a)
+		// The new engine offers z if it has read that from its disk before the credit arrives. Both orders are right.
+		p.disregard("a: Offer")
 		p.expectFrames("a: CaughtUp", "b: Open", "b: Unacked", "b: Ack", "b: CaughtUp", "b: Credit 0", "a: AckApplied")
 		p.a.expect(consume(p.a.connect(), work), "z")
 		p.expectDepth(p.a, 2)
