@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -222,7 +223,10 @@ func (m *mirror) Produce(out *protocol.Output, _ time.Time) {
 	}
 }
 
-func TestPipeBehavesLikeASocket(t *testing.T) {
+// The clock is simulated, so that the deadline cannot pass before the write has filled the pipe.
+func TestPipeBehavesLikeASocket(t *testing.T) { synctest.Test(t, checkPipe) }
+
+func checkPipe(t *testing.T) {
 	a, b := protocol.Pipe()
 	say(t, a, "both write")
 	say(t, b, "first")
