@@ -152,7 +152,7 @@ func (p *pair) transcript() (said []string) {
 	return said
 }
 
-// disregard takes the first such frame, if there is one, out of what was said until both engines are idle.
+// disregard waits until both engines are idle, and then removes one optional frame from the transcript if it was sent.
 func (p *pair) disregard(optional string) {
 	synctest.Wait()
 	p.mu.Lock()

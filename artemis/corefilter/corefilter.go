@@ -24,7 +24,7 @@ var coreNames = map[string]string{
 
 // Expressions with Unicode classes are slow to compile, so that is left until their first use.
 var (
-	// stringOrName matches one token of either kind.
+	// stringOrName matches a quoted string or a name, so that names inside strings are not rewritten.
 	stringOrName = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`'[^']*'|[\pL\pN_$]+`)
 	})
@@ -42,6 +42,8 @@ func ToSelector(filter string) string {
 		if strings.HasPrefix(token, "AMQDurable") && strings.HasSuffix(token, "'") {
 			return strings.NewReplacer("AMQDurable", "JMSDeliveryMode", "DURABLE", "PERSISTENT").Replace(token)
 		}
+		// Outside such a comparison, the string 'DURABLE' may be the application's own text. So strings
+		// stay as they are, and so does AMQDurable, whose values they would have to match.
 		for jmsName, coreName := range coreNames {
 			if token == coreName && token != "AMQDurable" && token[0] != '\'' {
 				return jmsName

@@ -18,7 +18,8 @@ final class CoreClient implements Client {
   public ConnectionFactory factory(String url, long timeoutMillis, List<Option> options) {
     ActiveMQConnectionFactory factory =
         new ActiveMQConnectionFactory(url.replace("core://", "tcp://").replaceFirst("^core:", ""));
-    // The default stays if it is shorter, so that a test can outwait a call that gets no answer.
+    // The client's own call timeout is kept if it is the shorter one. A reconnect can take a whole
+    // call timeout, and must still end before the test stops waiting for a message.
     factory.setCallTimeout(Math.min(timeoutMillis, factory.getCallTimeout()));
     for (Option option : options) {
       switch (option.name()) {
